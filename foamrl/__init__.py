@@ -1,0 +1,31 @@
+"""Learn flow controllers in a latent surrogate, and validate them in live OpenFOAM."""
+
+from importlib import import_module
+from typing import Any
+
+import gymnasium
+
+from foamrl.errors import FoamrlError, InputError, SolverError
+
+# Imported on first use, so that `import foamrl` does not load torch.
+_LAZY = {
+    "load_experiment": "foamrl.config",
+    "make_env": "foamrl.systems.environments",
+    "run": "foamrl.pipeline.commands",
+    "load_controller": "foamrl.pipeline.trained",
+    "make_latent_env": "foamrl.pipeline.trained",
+    "make_latent_vec_env": "foamrl.pipeline.trained",
+    "load_episode": "foamrl.data.episodes",
+}
+__all__ = ["FoamrlError", "InputError", "SolverError", *_LAZY]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'foamrl' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)
+
+
+gymnasium.register(
+    "foamrl/Cylinder-v0", "foamrl.systems.environments:make_env", kwargs={"experiment": "cylinder"}
+)

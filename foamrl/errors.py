@@ -1,0 +1,13 @@
+"""The errors that foamrl raises on purpose. The command line prints them without a traceback."""
+
+
+class FoamrlError(Exception):
+    """Something went wrong, and the message names the cause."""
+
+
+class InputError(FoamrlError, ValueError):
+    """A setting, file or action that foamrl cannot use."""
+
+
+class SolverError(FoamrlError, RuntimeError):
+    """OpenFOAM could not be set up, or a solver failed, diverged or stalled."""

@@ -1,0 +1,71 @@
+"""Outputs keyed by their inputs, written whole or not at all."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock, Timeout
+from pydantic_core import to_json
+
+from foamrl.errors import FoamrlError, InputError
+
+FORMAT_VERSION = 1
+
+
+def key_of(*inputs: object) -> str:
+    """A short digest of anything that serialises to JSON."""
+    return hashlib.sha256(to_json(inputs)).hexdigest()[:12]
+
+
+def seed_of(*parts: int | str) -> int:
+    """A seed that depends only on its parts, such as (seed, round, stage, index)."""
+    return int(key_of(*parts), 16) % 2**31
+
+
+def check_format(path: Path, version: object) -> None:
+    if str(version) != str(FORMAT_VERSION):
+        raise InputError(f"{path} has format version {version}; this foamrl reads version {FORMAT_VERSION}.")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a path at which to write a file or folder, which becomes `path` if all goes well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
+        draft = Path(scratch, path.name)
+        yield draft
+        if draft.is_file():
+            with draft.open("rb") as written:
+                os.fsync(written)
+        elif path.exists():
+            shutil.rmtree(path)
+        draft.replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def cache_folder() -> Path:
+    """Where OpenFOAM, the compiled bridge and developed flows are kept."""
+    return Path(os.environ.get("FOAMRL_CACHE") or platformdirs.user_cache_dir("foamrl")).absolute()
+
+
+@contextmanager
+def exclusive(path: Path, seconds: float) -> Iterator[None]:
+    """Be the only thread or process that works on `path`, after waiting at most `seconds`."""
+    lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=seconds)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise FoamrlError(f"Another foamrl process is working on {path}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
