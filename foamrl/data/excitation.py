@@ -1,0 +1,58 @@
+"""Open-loop signals that show the surrogate how the system answers its actuators."""
+
+import numpy as np
+
+from foamrl.systems.spec import Spec
+
+BURST_PERIODS = 3
+
+
+def correlated_noise(random: np.random.Generator, spec: Spec, steps: int) -> np.ndarray:
+    """[steps, actions] of unit variance, with a memory of a sixth of the system's period."""
+    memory = np.exp(-6 * spec.control_interval / spec.time_scale)
+    noise = random.standard_normal((steps, len(spec.actions)))
+    for step in range(1, steps):
+        noise[step] = memory * noise[step - 1] + np.sqrt(1 - memory**2) * noise[step]
+    return noise
+
+
+def excitation(random: np.random.Generator, spec: Spec, steps: int) -> np.ndarray:
+    """[steps, actions]: bursts of sinusoids near the system's own frequency, offsets and noise."""
+    periods = np.arange(1, steps + 1) * spec.control_interval / spec.time_scale
+    burst = (periods // BURST_PERIODS).astype(int)
+
+    def draw(low: float, high: float) -> np.ndarray:
+        return random.uniform(low, high, (burst[-1] + 1, len(spec.actions)))[burst]
+
+    wave = draw(0.4, 1.1) * np.sin(2 * np.pi * (draw(0.7, 1.3) * periods[:, None] + draw(0, 1)))
+    return np.clip(wave + draw(-0.3, 0.3) + 0.25 * correlated_noise(random, spec, steps), -1, 1)
+
+
+class Playback:
+    """A policy that ignores the sensors and plays `actions`, [steps, actions]."""
+
+    def __init__(self, actions: np.ndarray) -> None:
+        self._actions = actions.astype(np.float32)
+        self.reset()
+
+    def reset(self) -> None:
+        self._rest = iter(self._actions)
+
+    def act(self, observation: np.ndarray) -> np.ndarray:
+        return next(self._rest)
+
+
+class Sinusoid:
+    """A policy that ignores the sensors and swings every actuator. `frequency` is in Hz."""
+
+    def __init__(self, spec: Spec, amplitude: float, frequency: float) -> None:
+        self._amplitude = np.full(len(spec.actions), amplitude, np.float32)
+        self._advance = 2 * np.pi * frequency * spec.control_interval
+        self.reset()
+
+    def reset(self) -> None:
+        self._steps = 0
+
+    def act(self, observation: np.ndarray) -> np.ndarray:
+        self._steps += 1
+        return self._amplitude * np.float32(np.sin(self._advance * self._steps))

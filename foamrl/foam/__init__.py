@@ -1,0 +1,1 @@
+"""OpenFOAM: its installation, case folders, and the bridge to a live solver."""

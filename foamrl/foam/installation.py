@@ -1,0 +1,141 @@
+"""Find an active OpenFOAM.com, or install one from conda-forge, and run its programs."""
+
+import asyncio
+import logging
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from foamrl.errors import SolverError
+from foamrl.storage import cache_folder, exclusive
+
+log = logging.getLogger(__name__)
+
+VERSION = "2412"
+SETUP_SECONDS = 3600
+FOAM_VARIABLES = ("WM_", "FOAM_")
+
+
+@dataclass(frozen=True)
+class OpenFoam:
+    root: Path
+    api: str
+    """The release, such as 2412."""
+    build: str
+    """What the solver says of its build, for cache keys."""
+    environment: Mapping[str, str]
+
+    def find(self, program: str) -> str | None:
+        return shutil.which(program, path=self.environment.get("PATH"))
+
+    def start(self, folder: Path, program: str, *arguments: str) -> subprocess.Popen[bytes]:
+        """Start a program in `folder`, with its output in `log.<program>` there."""
+        with (folder / f"log.{program}").open("wb") as output:
+            return subprocess.Popen(
+                [program, *arguments],
+                cwd=folder,
+                env={**self.environment, "PWD": str(folder)},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                # Ctrl-C goes to Python alone, which then ends the program in good order.
+                start_new_session=True,
+            )
+
+    def run(self, folder: Path, program: str, *arguments: str, seconds: float = 600) -> None:
+        with self.start(folder, program, *arguments) as process:
+            try:
+                code = process.wait(seconds)
+            except subprocess.TimeoutExpired:
+                raise failure(folder, program, f"did not finish in {seconds:g} s") from None
+            finally:
+                process.kill()
+        if code:
+            raise failure(folder, program, f"failed with exit code {code}")
+
+
+def failure(folder: Path, program: str, cause: str) -> SolverError:
+    """An error that ends with the tail of the program's log, stack trace left out."""
+    with (folder / f"log.{program}").open("rb") as output:
+        output.seek(max(0, output.seek(0, os.SEEK_END) - 20_000))
+        text = output.read().decode(errors="replace")
+    fatal = text.find("--> FOAM FATAL")
+    lines = [line[:200] for line in text[max(fatal, 0) :].splitlines() if re.match(r"\s*[^#\s]", line)]
+    tail = lines[:15] if fatal >= 0 else lines[-15:]
+    return SolverError(f"{program} {cause}. Its log ends:\n" + "\n".join(f"    {line}" for line in tail))
+
+
+def _identify(environment: Mapping[str, str]) -> OpenFoam | None:
+    """The OpenFOAM.com that `environment` activates, if any. OpenFOAM.org has another interface."""
+    if "WM_PROJECT_DIR" not in environment or not shutil.which("pimpleFoam", path=environment.get("PATH")):
+        return None
+    answer = subprocess.run(
+        ["pimpleFoam", "-help"], env=environment, capture_output=True, text=True, timeout=120
+    )
+    found = re.search(r"Using: \S+ \((\d{4})\) - visit www\.openfoam\.com.*", answer.stdout, re.DOTALL)
+    if not found:
+        return None
+    return OpenFoam(Path(environment["WM_PROJECT_DIR"]), found[1], found[0], environment)
+
+
+def own_prefix() -> Path:
+    return cache_folder() / f"openfoam-{VERSION}"
+
+
+def _own() -> OpenFoam | None:
+    prefix = own_prefix()
+    if not (prefix / ".complete").exists():
+        return None
+    # Another OpenFOAM's variables would send this one to the wrong libraries.
+    clean = {k: v for k, v in os.environ.items() if not k.startswith((*FOAM_VARIABLES, "LD_LIBRARY_PATH"))}
+    path = f"{prefix / 'bin'}{os.pathsep}{clean.get('PATH', os.defpath)}"
+    return _identify({**clean, "WM_PROJECT_DIR": str(prefix), "PATH": path})
+
+
+def find_openfoam() -> OpenFoam | None:
+    """The active OpenFOAM.com, else the one in the cache. Installs nothing."""
+    return _identify(dict(os.environ)) or _own()
+
+
+async def _install(prefix: Path) -> None:
+    import rattler
+
+    packages = await rattler.solve(
+        ["conda-forge"], [f"openfoam={VERSION}", "gxx"], virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(packages, prefix, cache_dir=cache_folder() / "packages", show_progress=False)
+
+
+@cache
+def openfoam() -> OpenFoam:
+    """The OpenFOAM to use, installed first if there is none."""
+    if found := find_openfoam():
+        return found
+    prefix = own_prefix()
+    # Packages hold their own path, so they are installed in place and marked complete afterwards.
+    with exclusive(prefix, SETUP_SECONDS):
+        if not (prefix / ".complete").exists():
+            log.warning(
+                "No OpenFOAM.com is active. Installing v%s and a compiler from conda-forge into %s "
+                "(2 GB, once).", VERSION, prefix,
+            )  # fmt: skip
+            shutil.rmtree(prefix, ignore_errors=True)
+            try:
+                # In a thread of its own, since a notebook's thread already runs an event loop.
+                with ThreadPoolExecutor(1) as pool:
+                    pool.submit(asyncio.run, asyncio.wait_for(_install(prefix), SETUP_SECONDS)).result()
+            except Exception as error:
+                raise SolverError(
+                    f"Could not install OpenFOAM from conda-forge: {error!r}. Check the network and the "
+                    "free space, or activate an OpenFOAM.com installation."
+                ) from error
+            (prefix / ".complete").touch()
+    if found := _own():
+        return found
+    raise SolverError(f"pimpleFoam in {prefix} does not start. Delete that folder to install it again.")

@@ -1,0 +1,1 @@
+"""Real systems: the spec, the environments, and rollouts on them."""

@@ -1,0 +1,59 @@
+"""One episode: aligned arrays under a spec."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from foamrl.config import Objective
+from foamrl.systems.objective import reward, trailing
+from foamrl.systems.spec import Spec
+
+TIME_LIMIT = "time limit"
+
+
+@dataclass(frozen=True)
+class Episode:
+    """`actions[k]` takes the system from state k to state k + 1."""
+
+    spec: Spec
+    time: np.ndarray
+    """[steps + 1]"""
+    sensors: np.ndarray
+    """[steps + 1, sensors]"""
+    fields: np.ndarray
+    """[steps + 1, channels, *grid]"""
+    quantities: np.ndarray
+    """[steps + 1, quantities]; NaN where they were not measured."""
+    actions: np.ndarray
+    """[steps, actions], in [-1, 1]. The action before the first is zero."""
+    ending: str = TIME_LIMIT
+    """Why the episode ended."""
+
+    @property
+    def steps(self) -> int:
+        return len(self.actions)
+
+    @property
+    def duration(self) -> float:
+        return self.steps * self.spec.control_interval
+
+    def quantity(self, name: str) -> np.ndarray:
+        """[steps]: the quantity after each action."""
+        return self.quantities[1:, self.spec.quantities.index(name)]
+
+    def rewards(self, objective: Objective) -> np.ndarray:
+        """[steps]. They are not stored, so that another objective needs no new episodes."""
+        return reward(
+            objective, self.spec.quantities, trailing(self.quantities, objective.window), self.actions
+        )
+
+    def part(self, start: int = 0, stop: int | None = None) -> Self:
+        """The steps `start:stop`, with the states on both sides of them."""
+        start, stop, _ = slice(start, stop).indices(self.steps)
+        states = {name: getattr(self, name)[start : stop + 1] for name in STATES}
+        return replace(self, actions=self.actions[start:stop], **states)
+
+
+STATES = ("time", "sensors", "fields", "quantities")
+ARRAYS = (*STATES, "actions")

@@ -1,0 +1,64 @@
+"""Imperfect sensors and actuators, between a policy and the real system."""
+
+import math
+from collections import deque
+from contextlib import closing
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from foamrl.config import Hardware
+from foamrl.systems.actions import checked_action
+from foamrl.systems.spec import Spec
+
+Env = gymnasium.Env[np.ndarray, np.ndarray]
+CALIBRATION_PERIODS = 3
+
+
+def actuate(hardware: Hardware, interval: float, position: Any, command: Any) -> Any:
+    """Where an actuator at `position` is one control interval later. Takes arrays or tensors."""
+    if hardware.lag:
+        command = command + (position - command) * math.exp(-interval / hardware.lag)
+    if hardware.rate_limit:
+        reach = hardware.rate_limit * interval
+        command = position + (command - position).clip(-reach, reach)
+    return command
+
+
+class ImperfectHardware(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
+    """Adds noise, dead sensors and delay to observations, and lag and a rate limit to actions."""
+
+    def __init__(self, env: Env, hardware: Hardware) -> None:
+        super().__init__(env)
+        self._hardware = hardware
+        self._system: Spec = env.get_wrapper_attr("system")
+        self._noise = hardware.noise * self._uncontrolled_spread() if hardware.noise else 0.0
+
+    def reset(self, **arguments: Any) -> tuple[np.ndarray, dict[str, Any]]:
+        observation, info = self.env.reset(**arguments)
+        self._in_transit: deque[np.ndarray] = deque(maxlen=self._hardware.delay + 1)
+        self._position = np.zeros(len(self._system.actions), np.float32)
+        return self._sense(observation), info
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
+        command = checked_action(action, self._position.shape)
+        self._position = actuate(self._hardware, self._system.control_interval, self._position, command)
+        observation, reward, terminated, truncated, info = self.env.step(self._position)
+        return self._sense(observation), reward, terminated, truncated, info
+
+    def _sense(self, observation: np.ndarray) -> np.ndarray:
+        reading = observation + self._noise * self.np_random.standard_normal(observation.shape)
+        reading[list(self._hardware.dead)] = 0
+        self._in_transit.append(reading.astype(np.float32))
+        return self._in_transit[0].copy()
+
+    def _uncontrolled_spread(self) -> np.ndarray:
+        env, rest = self.env.unwrapped, np.zeros(len(self._system.actions), np.float32)
+        with closing(env):
+            env.reset(seed=0)
+            return np.std([env.step(rest)[0] for _ in range(self._system.steps_in(CALIBRATION_PERIODS))], 0)
+
+
+def with_hardware(env: Env, hardware: Hardware) -> Env:
+    return env if hardware == Hardware() else ImperfectHardware(env, hardware)

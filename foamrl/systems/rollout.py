@@ -1,0 +1,72 @@
+"""Run a policy on a system, and record what happens."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import gymnasium
+import numpy as np
+
+from foamrl.config import Hardware
+from foamrl.systems.episode import TIME_LIMIT, Episode
+from foamrl.systems.hardware import Env, with_hardware
+
+Tick = Callable[[], None]
+"""Called after each step of long work. It shows progress, and raises to cancel the work."""
+
+
+def no_tick() -> None:
+    """The tick of work that nobody watches."""
+
+
+class Policy(Protocol):
+    def reset(self) -> None: ...
+
+    def act(self, observation: np.ndarray) -> np.ndarray: ...
+
+
+class Recorder(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
+    """Hands each finished episode to `keep`, whoever drives the environment."""
+
+    def __init__(self, env: Env, keep: Callable[[Episode], None]) -> None:
+        super().__init__(env)
+        self._system, self._keep = env.get_wrapper_attr("system"), keep
+
+    def reset(self, **arguments: Any) -> tuple[np.ndarray, dict[str, Any]]:
+        observation, info = self.env.reset(**arguments)
+        self._states = [(observation, info)]
+        self._actions: list[np.ndarray] = []
+        return observation, info
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._states.append((observation, info))
+        self._actions.append(np.clip(action, -1, 1))
+        if terminated or truncated:
+            self._keep(self._episode("terminated" if terminated else TIME_LIMIT))
+        return observation, float(reward), terminated, truncated, info
+
+    def _episode(self, ending: str) -> Episode:
+        infos = [info for _, info in self._states]
+        return Episode(
+            spec=self._system,
+            time=np.array([info["time"] for info in infos]),
+            sensors=np.array([observation for observation, _ in self._states], np.float32),
+            fields=np.array([info["field"] for info in infos], np.float32),
+            quantities=np.array([[info[name] for name in self._system.quantities] for info in infos]),
+            actions=np.array(self._actions, np.float32),
+            ending=ending,
+        )
+
+
+def rollout(
+    env: Env, policy: Policy, hardware: Hardware = Hardware(), tick: Tick = no_tick, **reset: Any
+) -> Episode:
+    """One episode from `env.reset(**reset)`. It records true readings and the actuator's true motion."""
+    finished: list[Episode] = []
+    env = with_hardware(Recorder(env, finished.append), hardware)
+    observation, _ = env.reset(**reset)
+    policy.reset()
+    while not finished:
+        observation, *_ = env.step(policy.act(observation))
+        tick()
+    return finished[0]
