@@ -1,0 +1,1 @@
+"""The latent environments, the learners and the controller."""

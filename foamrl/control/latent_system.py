@@ -1,0 +1,119 @@
+"""The surrogate as a batch of closed loops: the differentiable stand-in for the real system."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from foamrl.config import Experiment
+from foamrl.surrogate.assessment import context_steps
+from foamrl.surrogate.dataset import Dataset
+from foamrl.surrogate.dynamics import WARM_UP, Memory
+from foamrl.surrogate.model import Surrogate
+from foamrl.surrogate.observer import SensorFaults
+from foamrl.surrogate.training import draw, normal
+from foamrl.systems.hardware import actuate
+from foamrl.systems.objective import reward
+
+
+@dataclass(frozen=True)
+class State:
+    """Every tensor begins [members, starts]: each ensemble member runs its own loop from each start."""
+
+    latent: Tensor
+    level: Tensor
+    """The latent state's running mean over about a period."""
+    ramp: Tensor
+    memory: Memory
+    readings: Tensor
+    """[..., history + delay, sensors], as the faulty sensors gave them."""
+    commands: Tensor
+    """[..., history, actions]"""
+    faults: SensorFaults
+    random: torch.Generator
+
+    @property
+    def seen(self) -> tuple[Tensor, Tensor]:
+        """What the controller has: the readings that have arrived, and its own last actions."""
+        return self.readings[..., : self.commands.shape[-2], :], self.commands
+
+
+class LatentSystem:
+    """Rollouts start from the states recorded in `data`."""
+
+    def __init__(self, surrogate: Surrogate, data: Dataset, experiment: Experiment) -> None:
+        self.surrogate, self.spec, self.members = surrogate, surrogate.spec, surrogate.dynamics.members
+        self._objective, self._hardware, self._agent = (
+            experiment.objective,
+            experiment.hardware,
+            experiment.agent,
+        )
+        self.window = max(self._objective.window, self._agent.shaping.window)
+        """Steps of quantities that a reward looks back on."""
+        self._periods = self.spec.control_interval / self.spec.time_scale
+        self._sensors, self._ramp, self._latents = data.sensors, data.ramp, surrogate.encode(data)
+
+        self.starts = data.windows(context_steps(surrogate.config, self._hardware) + 1)
+        """[starts, steps]: the rows that lead up to each state with enough of a past to start from."""
+        recent, now = surrogate.quantities(self._latents, data.ramp)[self.starts.T], self.starts[:, -1]
+        self.recorded_rewards = reward(self._objective, self.spec.quantities, recent, data.action[now])
+        self._best = self.starts[self.recorded_rewards.topk(math.ceil(len(now) / 3)).indices]
+
+    def reset(self, count: int, random: torch.Generator) -> State:
+        rows = draw(self.starts, (count,), random)
+        focused = torch.rand(count, 1, generator=random, device=random.device) < self._agent.focus
+        return self.start_from(torch.where(focused, draw(self._best, (count,), random), rows), random)
+
+    def start_from(self, starts: Tensor, random: torch.Generator) -> State:
+        rows = starts.expand(self.members, -1, -1)
+        config, recent = self.surrogate.config.observer, rows[..., -WARM_UP - 1 :].movedim(-1, 0)
+        faults = SensorFaults(
+            config, self._hardware, self.surrogate.sensor_scaling.spread, rows.shape[:2], random
+        )
+        return State(
+            latent=self._latents[recent[-1]],
+            level=self._latents[rows].mean(-2),
+            ramp=self._ramp[recent[-1]],
+            memory=self.surrogate.dynamics.warm_up(self._latents[recent], self._ramp[recent]),
+            readings=faults(self._sensors[rows[..., -config.history - self._hardware.delay :]]),
+            commands=self._ramp[rows[..., -config.history :]].chunk(2, -1)[1],
+            faults=faults,
+            random=random,
+        )
+
+    def advance(self, state: State, command: Tensor, shaped: bool) -> State:
+        """With `shaped`, the flow is made harder to control than the surrogate believes it is."""
+        position = state.ramp[..., command.shape[-1] :]
+        ramp = torch.cat(
+            [position, actuate(self._hardware, self.spec.control_interval, position, command)], -1
+        )
+        latent, memory = self.surrogate.dynamics(state.latent, ramp, state.memory)
+        if shaped:
+            latent = latent.add(normal(latent.shape, state.random), alpha=self._agent.disturbance)
+            latent = latent.lerp(state.level, -self._agent.margin * self._periods)
+        reading = state.faults(self.surrogate.sensors(latent, ramp).unsqueeze(-2))
+        return State(
+            latent=latent,
+            level=state.level.lerp(latent, min(self._periods, 1)),
+            ramp=ramp,
+            memory=memory,
+            readings=torch.cat([state.readings[..., 1:, :], reading], -2),
+            commands=torch.cat([state.commands[..., 1:, :], command.unsqueeze(-2)], -2),
+            faults=state.faults,
+            random=state.random,
+        )
+
+    def reward(self, recent: Tensor, before: Tensor, latent: Tensor, ramp: Tensor, shaped: bool) -> Tensor:
+        """[..., members, starts], for steps from `before` to `latent`. `recent` is [window, ..., quantities].
+
+        With `shaped`, the learner's own costs are taken off the objective.
+        """
+        action, agent = ramp.chunk(2, -1)[1], self._agent
+        value = reward(self._objective, self.spec.quantities, recent, action)
+        if not shaped:
+            return value
+        speed = (latent - before).norm(dim=-1) / (2 * math.pi * self._periods)
+        variance = (latent - latent.mean(-3, keepdim=True)).square().mean(-1)
+        shaping = reward(agent.shaping, self.spec.quantities, recent, action)
+        return value + shaping - agent.unsteadiness * speed - agent.disagreement * variance

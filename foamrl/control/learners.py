@@ -1,0 +1,31 @@
+"""One interface to every learner."""
+
+from foamrl.config import learning
+from foamrl.control.controller import Controller, ControllerLayout
+from foamrl.control.gradient import train_by_gradient
+from foamrl.control.latent_system import LatentSystem
+from foamrl.surrogate.training import Lesson
+
+
+def train_controller(
+    system: LatentSystem, agent: learning.Agent, previous: Controller | None, lesson: Lesson
+) -> Controller:
+    """The surrogate's observer with a policy trained behind it, starting from `previous` if given."""
+    surrogate = system.surrogate
+    layout = ControllerLayout(
+        spec=surrogate.spec,
+        observer=surrogate.config.observer,
+        latent=surrogate.config.latent,
+        hidden=agent.training.hidden,
+        activation="relu" if agent.learner == "td3" else "tanh",
+    )
+    controller = (previous or Controller(layout, lesson.seed)).to(surrogate.device)
+    controller.observer.load_state_dict(surrogate.observer.state_dict())
+    if agent.learner == "td3":
+        # stable-baselines3 takes a second to import, which the default learner is spared.
+        from foamrl.control.td3 import train_by_td3
+
+        train_by_td3(system, controller, agent, lesson)
+    else:
+        train_by_gradient(system, controller, agent, lesson)
+    return controller.cpu()

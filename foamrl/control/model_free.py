@@ -1,0 +1,108 @@
+"""Baselines: stable-baselines3's agents, trained straight on the real system."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from stable_baselines3 import PPO, SAC, TD3
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.noise import NormalActionNoise
+from torch import nn
+
+from foamrl.config import Objective, learning
+from foamrl.control.controller import Controller, ControllerLayout, Recent
+from foamrl.surrogate.observer import History
+from foamrl.surrogate.training import Lesson
+from foamrl.systems.episode import Episode
+from foamrl.systems.hardware import Env
+
+ALGORITHMS = ("ppo", "sac", "td3")
+HIDDEN = (128, 128)
+DISCOUNT = 0.97
+# Steps of random actions before the off-policy agents' first update, and between PPO's updates.
+BATCH_STEPS = 200
+
+
+class _AgentView(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
+    """What the controller's policy will see, and rewards as a gain over no control."""
+
+    def __init__(self, env: Env, controller: Controller, usual_reward: float) -> None:
+        super().__init__(env)
+        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (controller.inputs,))
+        self._controller, self._usual_reward = controller, usual_reward
+
+    def reset(self, **arguments: Any) -> tuple[np.ndarray, dict[str, Any]]:
+        observation, info = self.env.reset(**arguments)
+        self._recent = Recent(self._controller.layout)
+        self._recent.add_reading(observation)
+        while not self._recent.full:
+            self.step(np.zeros(len(self._controller.spec.actions), np.float32))
+        return self._view(), info
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._recent.add_action(action)
+        self._recent.add_reading(observation)
+        return self._view(), 5 * (float(reward) - self._usual_reward), terminated, truncated, info
+
+    def _view(self) -> np.ndarray:
+        return self._controller.observe(*self._recent.tensors).numpy()
+
+
+def train_model_free(
+    env: Env, algorithm: str, history: int, steps: int, still: Episode, objective: Objective, lesson: Lesson
+) -> Controller:
+    """Learn from `steps` decisions. `still` is an uncontrolled episode, which scales inputs and rewards."""
+    layout = ControllerLayout(
+        spec=still.spec,
+        observer=learning.Observer(history=history, relative=False),
+        latent=None,
+        hidden=HIDDEN,
+        activation="tanh" if algorithm == "ppo" else "relu",
+        squash=algorithm != "ppo",
+    )
+    controller = Controller(layout)
+    assert isinstance(controller.observer, History)
+    controller.observer.scaling.fit(torch.from_numpy(still.sensors))
+    view = _AgentView(env, controller, float(still.rewards(objective).mean()))
+
+    shared: dict[str, Any] = {"gamma": DISCOUNT, "seed": lesson.seed, "device": "cpu"}
+    off_policy: dict[str, Any] = {
+        **shared,
+        "learning_rate": 1e-3,
+        "learning_starts": BATCH_STEPS,
+        "n_steps": 3,
+        "buffer_size": steps + 1,
+        "policy_kwargs": {"net_arch": list(HIDDEN)},
+    }
+    model: BaseAlgorithm
+    if algorithm == "ppo":
+        networks = {"net_arch": list(HIDDEN), "log_std_init": -0.7}
+        model = PPO("MlpPolicy", view, 5e-4, BATCH_STEPS, 50, policy_kwargs=networks, **shared)
+        actor = [model.policy.mlp_extractor.policy_net, model.policy.action_net]
+    elif algorithm == "sac":
+        model = SAC("MlpPolicy", view, ent_coef="auto_0.1", **off_policy)
+        actor = [model.actor.latent_pi, model.actor.mu]
+    else:
+        zeros = np.zeros(len(still.spec.actions))
+        model = TD3("MlpPolicy", view, action_noise=NormalActionNoise(zeros, zeros + 0.2), **off_policy)
+        actor = [model.actor.mu]
+
+    def tick(*_: object) -> bool:
+        lesson.tick()
+        # PPO would otherwise run on to the end of its batch.
+        return model.num_timesteps <= steps
+
+    model.set_logger(Logger(None, []))
+    model.learn(steps, tick)
+    for ours, theirs in zip(
+        _linear_layers(controller.policy), _linear_layers(nn.ModuleList(actor)), strict=True
+    ):
+        ours.load_state_dict(theirs.state_dict())
+    return controller
+
+
+def _linear_layers(network: nn.Module) -> list[nn.Linear]:
+    return [layer for layer in network.modules() if isinstance(layer, nn.Linear)]

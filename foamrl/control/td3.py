@@ -1,0 +1,100 @@
+"""stable-baselines3's TD3, trained wholly inside the surrogate."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3 import TD3
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.noise import NormalActionNoise, VectorizedActionNoise
+from stable_baselines3.common.utils import update_learning_rate
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+
+from foamrl.config import learning
+from foamrl.control.controller import ACTIVATIONS, Controller
+from foamrl.control.latent_env import LatentVecEnv
+from foamrl.control.latent_system import LatentSystem
+from foamrl.surrogate.training import Lesson
+
+
+class _Standardised(VecEnvWrapper):
+    """The critics have to resolve differences of a few hundredths in rewards of about -3."""
+
+    def __init__(self, env: VecEnv, best: float, spread: float) -> None:
+        super().__init__(env)
+        self._best, self._spread = best, spread
+
+    def reset(self) -> VecEnvObs:
+        return self.venv.reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        return observations, (rewards - self._best) / self._spread, dones, infos
+
+
+class _BatchNoise(VectorizedActionNoise):
+    """One draw for all environments, where the base class loops over them."""
+
+    def __call__(self) -> np.ndarray:
+        return np.random.normal(0, self.sigma, (self.n_envs, len(self.sigma)))
+
+    def __init__(self, sigma: np.ndarray, count: int) -> None:
+        super().__init__(NormalActionNoise(0 * sigma, sigma), count)
+        self.sigma = sigma
+
+
+class _TwoRateTd3(TD3):
+    """TD3.train gives actor and critics the same rate. Here each has its own, falling to zero."""
+
+    rates: tuple[float, float]
+
+    def _update_learning_rate(self, optimizers: Any) -> None:
+        for optimiser, rate in zip(optimizers, self.rates, strict=True):
+            update_learning_rate(optimiser, rate * min(1, 2 * max(self._current_progress_remaining, 0)))
+
+
+def train_by_td3(system: LatentSystem, controller: Controller, agent: learning.Agent, lesson: Lesson) -> None:
+    config, spec = agent.td3, system.spec
+    env = LatentVecEnv(system, config.environments, spec.steps_in(config.horizon), shaped=True)
+    recorded = system.recorded_rewards
+    calls = -(-lesson.steps(config) // config.updates)
+    model = _TwoRateTd3(
+        "MlpPolicy",
+        _Standardised(env, float(recorded.quantile(0.9)), float(recorded.std()) / (1 - config.discount)),
+        buffer_size=min(1_000_000, (calls + env.steps + 1) * env.num_envs),
+        learning_starts=0,
+        batch_size=config.batch,
+        tau=config.polyak,
+        gamma=config.discount,
+        n_steps=config.return_steps,
+        gradient_steps=0,
+        action_noise=_BatchNoise(np.full(len(spec.actions), config.exploration), env.num_envs),
+        target_policy_noise=config.exploration / 2,
+        policy_kwargs={
+            "net_arch": {"pi": list(config.hidden), "qf": list(config.critic)},
+            "activation_fn": ACTIVATIONS[controller.layout.activation],
+            "optimizer_kwargs": {"fused": True},
+        },
+        seed=lesson.seed,
+        device=system.surrogate.device,
+    )
+    model.rates = (config.actor_rate, config.rate)
+    model.set_logger(Logger(None, []))
+    for actor, critic in [(model.actor, model.critic), (model.actor_target, model.critic_target)]:
+        actor.mu.load_state_dict(controller.policy.state_dict())
+        if controller.learner_state:
+            critic.load_state_dict(controller.learner_state)
+
+    def tick(*_: object) -> bool:
+        for _update in range(config.updates):
+            lesson.tick()
+        return True
+
+    with torch.enable_grad():
+        # One episode of the present policy fills the buffer before the first update.
+        model.learn(env.steps * env.num_envs, log_interval=None)  # type: ignore[arg-type]
+        model.gradient_steps = config.updates
+        model.learn(calls * env.num_envs, tick, log_interval=None)  # type: ignore[arg-type]
+    controller.policy.load_state_dict(model.actor.mu.state_dict())
+    controller.learner_state = dict(model.critic.state_dict())

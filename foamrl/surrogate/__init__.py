@@ -1,0 +1,1 @@
+"""The latent surrogate: encoders, dynamics, reward models, the observer, and their training."""

@@ -1,0 +1,64 @@
+"""Errors of the surrogate on data that it was not fitted to."""
+
+import torch
+from torch import Tensor
+
+from foamrl.config import Hardware, learning
+from foamrl.surrogate.dataset import Dataset
+from foamrl.surrogate.dynamics import WARM_UP
+from foamrl.surrogate.model import Surrogate
+
+
+def context_steps(config: learning.Surrogate, hardware: Hardware) -> int:
+    """States that must precede one for the observer and the LSTM to start from it."""
+    return max(config.observer.history + hardware.delay - 1, WARM_UP + 1)
+
+
+def assess(surrogate: Surrogate, data: Dataset, hardware: Hardware) -> dict[str, float]:
+    """RMS error over RMS fluctuation, by block. Each episode's first `context_steps` are not scored."""
+    config, context = surrogate.config, context_steps(surrogate.config, hardware)
+    features = surrogate.features(data)
+    latents = surrogate.fae.encode(features, data.action)
+    windows = data.windows(context + 2)
+    now = windows[:, -1]
+    scaled, ramp = surrogate.field_scaling(data.fields[now]), data.ramp[now]
+
+    history = windows[:, -config.observer.history :]
+    observed = surrogate.observer(data.sensors[history - hardware.delay], data.action[history])
+    errors = {
+        "cae": _relative(surrogate.cae.decode(features[now]), scaled),
+        "cae_fae": _relative(surrogate.field_scaling(surrogate.decode(latents[now])), scaled),
+        "observer": _relative(observed, latents[now]),
+        "sensor_head": _relative(
+            surrogate.sensor_scaling(surrogate.sensors(latents[now], ramp)),
+            surrogate.sensor_scaling(data.sensors[now]),
+        ),
+    }
+
+    def score_quantities(block: str, predicted: Tensor, rows: Tensor) -> None:
+        scale, measured = surrogate.quantity_scaling, data.quantities[rows].isfinite().all(-1)
+        if measured.any():
+            pairs = zip(scale(predicted[measured]).T, scale(data.quantities[rows][measured]).T, strict=True)
+            for name, pair in zip(surrogate.spec.quantities, pairs, strict=True):
+                errors[f"{block}_{name}"] = _relative(*pair)
+
+    score_quantities("reward", surrogate.quantities(latents[now], ramp), now)
+    if surrogate.estimator is not None:
+        score_quantities("estimator", surrogate.estimate(data.fields[now], ramp), now)
+
+    horizon = min(surrogate.spec.steps_in(config.dynamics.horizon), int(data.step.max()) - context)
+    rows = data.windows(context + 1 + horizon)[:, context - WARM_UP :].T
+    members = rows[:, None].expand(-1, config.dynamics.members, -1)
+    predicted, ahead = (
+        surrogate.dynamics.predict(latents[members], data.ramp[members]).mean(1),
+        rows[WARM_UP + 1 :],
+    )
+    errors["lstm_step"] = _relative(predicted[0], latents[ahead[0]])
+    errors["lstm_rollout"] = _relative(predicted, latents[ahead])
+    score_quantities("rollout", surrogate.quantities(predicted, data.ramp[ahead]), ahead)
+    return errors
+
+
+def _relative(predicted: Tensor, true: Tensor) -> float:
+    """Both are measured from the training data's mean."""
+    return float(torch.dist(predicted, true) / true.norm().clamp(min=1e-12))

@@ -1,0 +1,151 @@
+"""Train the surrogate block by block: CAE, FAE, then all that rests on the latent state."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from foamrl.config import Hardware
+from foamrl.config.learning import Training
+from foamrl.errors import InputError
+from foamrl.surrogate.dataset import Dataset
+from foamrl.surrogate.dynamics import WARM_UP
+from foamrl.surrogate.model import Surrogate
+from foamrl.surrogate.networks import Regressor
+from foamrl.surrogate.observer import SensorFaults
+from foamrl.surrogate.training import Lesson, draw, misfit, optimise
+
+
+class Fitting:
+    """One method for each block. Call those of the CAE and the FAE first, as the rest share encodings."""
+
+    def __init__(self, surrogate: Surrogate, data: Dataset, hardware: Hardware) -> None:
+        self.model, self.config, self.data, self.hardware = surrogate, surrogate.config, data, hardware
+        self.rows = torch.arange(len(data.step), device=surrogate.device)
+        self.measured = data.quantities.isfinite().all(1)
+        if not self.measured.any():
+            raise InputError(
+                "No episode has measured quantities, so there is nothing to learn a reward from."
+            )
+
+    @cached_property
+    def features(self) -> Tensor:
+        return self.model.features(self.data)
+
+    @cached_property
+    def latents(self) -> Tensor:
+        return self.model.fae.encode(self.features, self.data.action)
+
+    @cached_property
+    def sensors(self) -> Tensor:
+        return self.model.sensor_scaling(self.data.sensors)
+
+    @cached_property
+    def quantities(self) -> Tensor:
+        """Scaled. Where none were measured, the CNN-MLP's estimates stand in."""
+        values, missing = self.data.quantities.clone(), ~self.measured
+        if missing.any():
+            values[missing] = self.model.estimate(self.data.fields[missing], self.data.ramp[missing])
+        return self.model.quantity_scaling(values)
+
+    def scale(self) -> None:
+        self.model.field_scaling.fit(self.data.fields)
+        self.model.sensor_scaling.fit(self.data.sensors)
+        self.model.quantity_scaling.fit(self.data.quantities[self.measured])
+
+    def cae(self, lesson: Lesson) -> None:
+        def loss(rows: Tensor) -> Tensor:
+            fields = self.model.field_scaling(self.data.fields[rows])
+            return misfit(cae.decode(cae.encode(fields, self.data.action[rows])), fields)
+
+        cae = self.model.cae
+        self._train(cae, loss, self.rows, self.config.cae, lesson)
+
+    def fae(self, lesson: Lesson) -> None:
+        def loss(rows: Tensor) -> Tensor:
+            features = self.features[rows]
+            return misfit(
+                fae.decode(fae.encode(features, self.data.action[rows])) / fae.scale, features / fae.scale
+            )
+
+        fae = self.model.fae
+        fae.start_from_pca(self.features, self.data.action, keep_axes=lesson.warm)
+        self._train(fae, loss, self.rows, self.config.fae, lesson)
+
+    def estimator(self, lesson: Lesson) -> None:
+        def loss(rows: Tensor) -> Tensor:
+            estimate = estimator(self.model.field_scaling(self.data.fields[rows]), self.data.ramp[rows])
+            return misfit(estimate, self.model.quantity_scaling(self.data.quantities[rows]))
+
+        assert self.model.estimator is not None
+        estimator = self.model.estimator
+        self._train(estimator, loss, self.rows[self.measured], self.config.estimator, lesson)
+
+    def heads(self, lesson: Lesson) -> None:
+        inputs = torch.cat([self.latents, self.data.ramp], 1)
+        self._regress(self.model.sensor_head, inputs, self.sensors, lesson)
+        self._regress(self.model.reward_head, inputs, self.quantities, lesson)
+
+    def observer(self, lesson: Lesson) -> None:
+        def seen(windows: Tensor) -> Tensor:
+            faults = SensorFaults(config, self.hardware, spread, (len(windows),), random)
+            readings = faults(self.data.sensors[windows[:, : config.history]])
+            return observer.history(readings, self.data.action[windows[:, -config.history :]])
+
+        def loss(windows: Tensor) -> Tensor:
+            return misfit(observer.network(seen(windows)), self.latents[windows[:, -1]])
+
+        observer, config, random = (
+            self.model.observer,
+            self.config.observer,
+            lesson.generator(self.rows.device),
+        )
+        observer.history.scaling.load_state_dict(self.model.sensor_scaling.state_dict())
+        spread = self.model.sensor_scaling.spread
+        windows = self.data.windows(config.history + self.hardware.delay)
+        observer.network.solve(seen(windows), self.latents[windows[:, -1]])
+        self._train(observer, loss, windows, config, lesson)
+
+    def dynamics(self, lesson: Lesson) -> None:
+        """The loss of a free rollout covers the latent state and what the heads make of it."""
+
+        def loss() -> Tensor:
+            rows = draw(windows, (config.members, config.batch), random).movedim(-1, 0)
+            # No noise on the inputs: it would teach the model that small oscillations die by themselves.
+            latents, ahead = lstm.predict(self.latents[rows], self.data.ramp[rows]), rows[WARM_UP + 1 :]
+            # From [time, members, batch] to [rollouts, time].
+            latents, ahead = latents.flatten(1, 2).transpose(0, 1), ahead.flatten(1, 2).T
+            inputs = torch.cat([latents, self.data.ramp[ahead]], -1)
+            return (
+                misfit(latents, self.latents[ahead])
+                + misfit(self.model.reward_head(inputs), self.quantities[ahead])
+                + misfit(self.model.sensor_head(inputs), self.sensors[ahead])
+            )
+
+        lstm, config, random = self.model.dynamics, self.config.dynamics, lesson.generator(self.rows.device)
+        windows = self.data.windows(WARM_UP + 1 + self.model.spec.steps_in(config.horizon))
+        lstm.bound.copy_(2 * self.latents.abs().amax(0))
+        if not lesson.warm:
+            now, following = self.data.windows(2).T
+            lstm.start_from_least_squares(
+                self.latents[now], self.data.ramp[following], self.latents[following]
+            )
+        optimise(lstm, loss, config, lesson)
+
+    def _regress(self, head: Regressor, inputs: Tensor, targets: Tensor, lesson: Lesson) -> None:
+        head.solve(inputs, targets, 1e-5)
+        self._train(
+            head, lambda rows: misfit(head(inputs[rows]), targets[rows]), self.rows, self.config.heads, lesson
+        )
+
+    def _train(
+        self,
+        block: torch.nn.Module,
+        loss: Callable[[Tensor], Tensor],
+        rows: Tensor,
+        config: Training,
+        lesson: Lesson,
+    ) -> None:
+        random = lesson.generator(rows.device)
+        optimise(block, lambda: loss(draw(rows, (config.batch,), random)), config, lesson)

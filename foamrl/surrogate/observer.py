@@ -1,0 +1,60 @@
+"""The observer, from recent readings and actions to the latent state, and the faults it must bear."""
+
+import torch
+from torch import Tensor, nn
+
+from foamrl.config import Hardware, learning
+from foamrl.surrogate.networks import Regressor, Scaling
+from foamrl.surrogate.training import normal
+from foamrl.systems.spec import Spec
+
+
+class History(nn.Module):
+    """Scales the chosen sensors' readings, and joins them and the actions in one vector."""
+
+    def __init__(self, spec: Spec, config: learning.Observer) -> None:
+        super().__init__()
+        self._probes, self._relative = list(config.probes), config.relative
+        self.scaling = Scaling([len(spec.sensors)])
+        self.size = config.history * (len(config.probes or spec.sensors) + len(spec.actions))
+
+    def forward(self, readings: Tensor, actions: Tensor) -> Tensor:
+        """[..., steps, sensors], [..., steps, actions] -> [..., size]; the oldest step comes first."""
+        level = readings.mean(-2, keepdim=True) if self._relative else self.scaling.mean
+        scaled = (readings - level) / self.scaling.spread
+        return torch.cat([scaled[..., self._probes] if self._probes else scaled, actions], -1).flatten(-2)
+
+
+class Observer(nn.Module):
+    def __init__(self, spec: Spec, latent: int, config: learning.Observer) -> None:
+        super().__init__()
+        self.history = History(spec, config)
+        self.network = Regressor(self.history.size, config.hidden, latent)
+
+    def forward(self, readings: Tensor, actions: Tensor) -> Tensor:
+        return self.network(self.history(readings, actions))
+
+
+class SensorFaults:
+    """The hardware's faults and the extra ones of training, drawn for a batch of rollouts."""
+
+    def __init__(
+        self,
+        config: learning.Observer,
+        hardware: Hardware,
+        spread: Tensor,
+        batch: tuple[int, ...],
+        random: torch.Generator,
+    ) -> None:
+        shape = (*batch, 1, len(spread))
+        self._random = random
+        self._alive = torch.rand(shape, generator=random, device=random.device) >= config.dropout
+        self._alive[..., list(hardware.dead)] = False
+        self._alive = self._alive.float()
+        self._offset = config.offset * spread * normal(shape, random) * self._alive
+        self._noise = max(config.noise, hardware.noise) * spread * self._alive
+
+    def __call__(self, readings: Tensor) -> Tensor:
+        """[*batch, steps, sensors], in physical units."""
+        error = torch.addcmul(self._offset, self._noise, normal(readings.shape, self._random))
+        return torch.addcmul(error, readings, self._alive)
