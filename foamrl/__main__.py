@@ -1,0 +1,3 @@
+from foamrl.cli import main
+
+main()

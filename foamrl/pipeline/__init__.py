@@ -1,0 +1,1 @@
+"""The run folder, the stages, and the rounds that join them."""

@@ -1,0 +1,61 @@
+"""What foamrl finds on this machine, and what to do about it. It installs nothing."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from foamrl.foam.installation import VERSION, find_openfoam, own_prefix
+from foamrl.foam.plugin import find_headers, plugin_path
+from foamrl.storage import cache_folder
+
+INSTALLED_GB = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    found: str
+    advice: str = ""
+    problem: bool = False
+
+
+def examine() -> Iterator[Finding]:
+    import torch
+
+    linux = sys.platform == "linux"
+    yield Finding(
+        "System", f"{sys.platform}, Python {sys.version.split()[0]}", "" if linux else "Use Linux.", not linux
+    )
+    if not linux:
+        return
+    device = torch.cuda.get_device_name() if torch.cuda.is_available() else "no CUDA device"
+    yield Finding("Compute", f"{len(os.sched_getaffinity(0))} cores; torch {torch.__version__}, {device}")
+
+    foam, cache = find_openfoam(), cache_folder()
+    nearest = next(folder for folder in (cache, *cache.parents) if folder.exists())
+    free = shutil.disk_usage(nearest).free / 1e9
+    unfit = not os.access(nearest, os.W_OK) or (not foam and free < INSTALLED_GB)
+    advice = f"Set FOAMRL_CACHE to a writable folder with {INSTALLED_GB} GB free." if unfit else ""
+    yield Finding("Cache", f"{cache}, {free:.0f} GB free", advice, unfit)
+
+    if not foam:
+        other = os.environ.get("WM_PROJECT_DIR")
+        found = f"{other} is not a working OpenFOAM.com" if other else "none is active"
+        yield Finding("OpenFOAM", found, f"Nothing: the first run installs v{VERSION} into the cache.")
+        return
+    if foam.root == own_prefix():
+        shell = f'export WM_PROJECT_DIR={shlex.quote(str(foam.root))}; PATH="$PATH:$WM_PROJECT_DIR/bin"'
+        yield Finding("OpenFOAM", f"v{foam.api}, installed by foamrl", f"To use it in a shell: {shell}")
+    else:
+        yield Finding("OpenFOAM", f"v{foam.api}, active in {foam.root}")
+
+    if plugin_path(foam).exists():
+        yield Finding("Bridge", "compiled")
+    elif foam.find("g++") and find_headers(foam):
+        yield Finding("Bridge", "not compiled", "Nothing: the first run compiles it.")
+    else:
+        advice = "Install g++ and OpenFOAM's development package, or deactivate that OpenFOAM."
+        yield Finding("Bridge", "no g++, or no OpenFOAM headers", advice, problem=True)

@@ -1,0 +1,64 @@
+"""`run.json`: which files of a run folder are current. Paths are from the run folder."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from foamrl.errors import InputError
+from foamrl.pipeline.jobs import Feedback, Swing
+from foamrl.storage import FORMAT_VERSION, check_format, write_text
+
+LEDGER = "run.json"
+
+
+class Round(BaseModel):
+    number: int
+    real_time: float
+    """Simulated time used up to and with this round's episodes."""
+    predicted_return: float
+    real_return: float
+    score: float
+    """How the controller was judged in the real system: higher is better."""
+    errors: dict[str, float]
+    """Of this round's surrogate on this round's episodes, which it had not seen."""
+    chosen: bool = False
+
+
+class _Versioned(BaseModel):
+    format_version: int = FORMAT_VERSION
+
+
+class Ledger(_Versioned):
+    method: str = ""
+    """What made the controller: a learner, or a baseline."""
+    excitation: list[str] = []
+    on_policy: list[str] = []
+    surrogate: str | None = None
+    errors: dict[str, float] = {}
+    controller: Feedback | Swing | None = None
+    rounds: list[Round] = []
+    seconds: dict[str, float] = {}
+    """Wall time by stage, summed over every command run in this folder."""
+
+    @property
+    def episodes(self) -> list[str]:
+        return [*self.excitation, *self.on_policy]
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / LEDGER, self.model_dump_json(indent=1))
+
+    @staticmethod
+    def exists_in(folder: Path) -> bool:
+        return (folder / LEDGER).is_file()
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        path = folder / LEDGER
+        if not cls.exists_in(folder):
+            raise InputError(f"{folder} is not a run folder: it has no {LEDGER}.")
+        try:
+            check_format(path, _Versioned.model_validate_json(path.read_bytes()).format_version)
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            raise InputError(f"{path} is damaged: {error}") from None

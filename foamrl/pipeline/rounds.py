@@ -1,0 +1,138 @@
+"""Rounds (the paper's section 3.4): fit, train, deploy, add the episodes, and again."""
+
+import logging
+
+import numpy as np
+import torch
+
+from foamrl.config import Experiment
+from foamrl.control.controller import Controller
+from foamrl.control.gradient import imagine
+from foamrl.control.latent_system import LatentSystem
+from foamrl.errors import InputError
+from foamrl.pipeline.collection import training_job
+from foamrl.pipeline.jobs import Feedback
+from foamrl.pipeline.learning import adopt_surrogate, current_surrogate, fit, load_surrogate, train
+from foamrl.pipeline.ledger import Round
+from foamrl.pipeline.run_folder import Run
+from foamrl.pipeline.statistics import episode_figures, judged_steps
+from foamrl.pipeline.validation import validation_jobs
+from foamrl.surrogate.assessment import assess
+from foamrl.surrogate.blocks import BLOCKS
+from foamrl.surrogate.dataset import Dataset
+from foamrl.systems.episode import Episode
+
+log = logging.getLogger(__name__)
+
+
+def plan_rounds(experiment: Experiment) -> list[float]:
+    """The simulated time used by the end of each round that the budget allows."""
+    flow, config = experiment.system, experiment.rounds
+    steps = experiment.collect.episodes * flow.steps_in(experiment.collect.duration)
+    if steps > flow.steps_in(config.budget):
+        raise InputError(
+            f"The excitation alone takes {steps * flow.control_interval:g} s, "
+            f"more than rounds.budget = {config.budget:g}."
+        )
+    plan = []
+    for number in range(config.limit):
+        steps += config.episodes * flow.steps_in(config.duration_of(number))
+        if steps > flow.steps_in(config.budget):
+            break
+        plan.append(round(steps * flow.control_interval, 9))
+    return plan
+
+
+def learn_in_rounds(run: Run) -> None:
+    """From the ledger's excitation episodes to the controller that did best in the real system."""
+    experiment, ledger, config = run.experiment, run.ledger, run.experiment.rounds
+    plan, references = plan_rounds(experiment), validation_jobs(experiment)
+    if len(plan) < 2:
+        # With one controller there is no choice to spend flow on.
+        _refit(run, None, 1.0)
+        run.adopt_controller(train(run), experiment.agent.learner)
+        return
+
+    controller, warm_start, candidates = None, None, []
+    for number, real_time in enumerate(plan):
+        # Training leaves a core free for the uncontrolled episodes that validation will need.
+        for job in references[number : number + 1]:
+            run.executor.submit(job)
+        # Warm starts are quick, but they carry their faults along. The last round never scouts.
+        scouting = config.scouts(number) and number < len(plan) - 1
+        effort = config.effort if scouting else 1.0
+        _refit(run, warm_start if scouting else None, effort)
+        controller = train(run, controller if scouting else None, effort)
+        candidates.append((controller, ledger.surrogate, ledger.errors))
+
+        episodes, warm_start = _deploy(run, number, controller)
+        entry = _judge(run, number, real_time, controller, episodes)
+        ledger.rounds.append(entry)
+        log.info(
+            "Round %d, %g s of flow: return %.1f predicted, %.1f real; score %.4f",
+            number + 1, real_time, entry.predicted_return, entry.real_return, entry.score,
+        )  # fmt: skip
+        best = max(ledger.rounds, key=lambda past: past.score)
+        # A short episode cannot show that a slow instability is absent.
+        done = best is entry and not scouting and _meets_goal(experiment, episodes)
+        if done or number - best.number >= config.patience:
+            break
+
+    best.chosen = True
+    controller, ledger.surrogate, ledger.errors = candidates[best.number]
+    run.adopt_controller(controller, experiment.agent.learner)
+
+
+def _refit(run: Run, warm_start: str | None, effort: float) -> None:
+    blocks = set(BLOCKS) - {"cae"} if warm_start else ()
+    with run.stage("fit"):
+        adopt_surrogate(run, fit(run, warm_start, blocks, effort, warm=warm_start is not None))
+
+
+def _deploy(run: Run, number: int, controller: Feedback) -> tuple[list[Episode], str | None]:
+    """A round's episodes and, if the next round scouts, its warm start: the CAE is refitted while they run."""
+    config = run.experiment.rounds
+    policy = controller.model_copy(update={"exploration": config.exploration})
+    jobs = [
+        training_job(run.experiment, f"round{number + 1}", index, policy, config.duration_of(number))
+        for index in range(config.episodes)
+    ]
+    with run.stage("collect"):
+        for job in jobs:
+            run.executor.submit(job)
+        surrogate = None
+        if config.scouts(number + 1):
+            surrogate = fit(run, current_surrogate(run), ["cae"], config.effort, warm=True)
+        files = run.simulate(f"Deploying round {number + 1}", jobs)
+        run.ledger.on_policy += files
+    return run.load(files), surrogate
+
+
+def _judge(run: Run, number: int, real_time: float, controller: Feedback, episodes: list[Episode]) -> Round:
+    """Set what the surrogate expected of the episodes, from their first decision on, beside what happened."""
+    experiment = run.experiment
+    with run.stage("judge"):
+        surrogate = load_surrogate(run, current_surrogate(run))
+        data = Dataset.of(episodes, surrogate.device)
+        system = LatentSystem(surrogate, data, experiment)
+        firsts = system.starts[data.step[system.starts[:, 0]] == 0]
+        steps = episodes[0].steps - (firsts.shape[1] - 1)
+        state = system.start_from(firsts, torch.Generator(surrogate.device).manual_seed(0))
+        policy = Controller.load(run.folder / controller.file).to(surrogate.device)
+
+        rewards = np.array([episode.rewards(experiment.objective) for episode in episodes])
+        shaping = np.array([episode.rewards(experiment.agent.shaping) for episode in episodes])
+        return Round(
+            number=number,
+            real_time=real_time,
+            predicted_return=float(imagine(system, policy, state, steps, shaped=False).sum(0).mean()),
+            real_return=rewards[:, -steps:].sum(1).mean(),
+            score=(rewards + shaping)[:, -judged_steps(episodes[0]) :].mean(),
+            errors=assess(surrogate, data, experiment.hardware),
+        )
+
+
+def _meets_goal(experiment: Experiment, episodes: list[Episode]) -> bool:
+    goal = experiment.rounds.goal
+    ends = [episode_figures(episode, experiment.objective, judged_steps(episode)) for episode in episodes]
+    return bool(goal) and all(abs(end[name]) <= limit for end in ends for name, limit in goal.items())

@@ -1,0 +1,56 @@
+"""The figures by which episodes are judged."""
+
+import numpy as np
+
+from foamrl.config import Objective
+from foamrl.systems.episode import Episode
+
+Figures = dict[str, float]
+SETTLED_BAND = 0.05
+
+
+def judged_steps(episode: Episode) -> int:
+    """An episode of training is judged by its last quarter."""
+    return -(-episode.steps // 4)
+
+
+def episode_figures(episode: Episode, objective: Objective, window: int) -> Figures:
+    """`return` and `settling_time` cover the whole episode, the rest its last `window` steps."""
+    rewards, end = episode.rewards(objective), episode.part(-window)
+    figures = {"return": rewards.sum(), "settling_time": settling_time(episode, rewards, window)}
+    series = {"reward": rewards[-window:], "action": end.actions}
+    for name, values in (series | {name: end.quantity(name) for name in episode.spec.quantities}).items():
+        figures |= {f"{name}_mean": values.mean(), f"{name}_std": values.std()}
+    figures["action_rms"] = np.sqrt(np.mean(end.actions**2))
+    if "power" in episode.spec.quantities:
+        # The drive gets nothing back while the flow turns the body.
+        figures["actuation_power"] = end.quantity("power").clip(0).mean()
+    return {name: float(value) for name, value in figures.items()}
+
+
+def settling_time(episode: Episode, rewards: np.ndarray, window: int) -> float:
+    """From when the reward's mean over a period stays within 5% of its whole change from its final mean."""
+    period = min(episode.spec.steps_in(1), episode.steps)
+    distance = abs(np.convolve(rewards, np.ones(period) / period, "valid") - rewards[-window:].mean())
+    outside = np.flatnonzero(distance > SETTLED_BAND * distance.max())
+    return (outside[-1] + period) * episode.spec.control_interval if len(outside) else 0.0
+
+
+def pooled(episodes: list[Figures]) -> dict[str, object]:
+    """The mean of each figure over episodes, then their standard deviations and the episodes themselves."""
+    columns = {name: [figures[name] for figures in episodes] for name in episodes[0]}
+    return {
+        **{name: float(np.mean(values)) for name, values in columns.items()},
+        "spread": {name: float(np.std(values)) for name, values in columns.items()},
+        "episodes": episodes,
+    }
+
+
+def gains(still: Figures, controlled: Figures) -> Figures:
+    """Shares of the uncontrolled flow's drag, lift fluctuation and drag power that are saved."""
+    drag = 1 - controlled["cd_mean"] / still["cd_mean"]
+    return {
+        "drag_reduction": drag,
+        "lift_fluctuation_reduction": 1 - controlled["cl_std"] / max(still["cl_std"], 1e-12),
+        "net_saving": drag - controlled["actuation_power"] / still["cd_mean"],
+    }
