@@ -48,7 +48,7 @@ class Rounds(Section):
     duration: Positive
     """Episode length of the later rounds, s. They train in full, from scratch."""
     exploration: NonNegative = 0.2
-    """Standard deviation of the action noise in the first half of each episode."""
+    """Standard deviation of the action noise at the start of each episode."""
     patience: int = Field(default=4, ge=1)
     """Rounds without a better controller after which the run stops."""
     goal: dict[str, NonNegative] = Field(default={})

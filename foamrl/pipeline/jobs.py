@@ -18,9 +18,6 @@ from foamrl.systems.spec import Spec
 if TYPE_CHECKING:
     from foamrl.control.controller import Controller
 
-# The share of an on-policy episode that has action noise. The rest shows what the controller can do.
-EXPLORED = 0.5
-
 
 class Excite(BaseModel, frozen=True):
     kind: Literal["excitation"] = "excitation"
@@ -40,6 +37,8 @@ class Feedback(BaseModel, frozen=True):
     """The controller, from the run folder."""
     digest: str
     exploration: float = 0.0
+    explored: float = 0.0
+    """The share of the episode, at its start, that has action noise."""
 
 
 class Job(BaseModel, frozen=True):
@@ -90,7 +89,7 @@ def _policy(job: Job, folder: Path, spec: Spec) -> Policy:
     from foamrl.control.controller import Controller
 
     noise = job.policy.exploration * correlated_noise(random, spec, job.steps)
-    noise[round(EXPLORED * job.steps) :] = 0
+    noise[round(job.policy.explored * job.steps) :] = 0
     return _Exploring(Controller.load(folder / job.policy.file), Playback(noise))
 
 

@@ -24,6 +24,9 @@ from foamrl.systems.episode import Episode
 
 log = logging.getLogger(__name__)
 
+# The share of an episode that has action noise. The rest shows how the controller recovers from it.
+SCOUTING_EXPLORED, FULL_EXPLORED = 0.5, 0.3
+
 
 def plan_rounds(experiment: Experiment) -> list[float]:
     """The simulated time used by the end of each round that the budget allows."""
@@ -90,9 +93,10 @@ def _refit(run: Run, warm_start: str | None, effort: float) -> None:
 
 
 def _deploy(run: Run, number: int, controller: Feedback) -> tuple[list[Episode], str | None]:
-    """A round's episodes and, if the next round scouts, its warm start: the CAE is refitted while they run."""
+    """A round's episodes and, if the next round scouts, its warm start: the CAE is refitted meanwhile."""
     config = run.experiment.rounds
-    policy = controller.model_copy(update={"exploration": config.exploration})
+    explored = SCOUTING_EXPLORED if config.scouts(number) else FULL_EXPLORED
+    policy = controller.model_copy(update={"exploration": config.exploration, "explored": explored})
     jobs = [
         training_job(run.experiment, f"round{number + 1}", index, policy, config.duration_of(number))
         for index in range(config.episodes)
