@@ -23,9 +23,7 @@ arguments.folder.mkdir(parents=True)
 
 paper = seconds_per_simulated_second("paper")
 print(f"The paper's settings take {paper:.1f} s for 1 s of flow.")
-print(
-    "| Seed | Drag down | Cl std | Cl mean | Flow, s | Wall, s | In s of `paper` flow | Less CFD | Less time |"
-)
+print("| Seed | Drag down | Cl std | Cl mean | Flow, s | Wall, s | `paper` s | Less CFD | Less time |")
 for seed in arguments.seeds:
     out = arguments.folder / f"seed{seed}"
     command = [

@@ -212,7 +212,9 @@ def main() -> None:
     logger = logging.getLogger("foamrl")
     logger.setLevel(logging.INFO)
     logger.addHandler(_Messages())
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell starts background jobs with SIGINT ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         app()
     except (FoamrlError, OSError) as error:

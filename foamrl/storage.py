@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -55,6 +55,15 @@ def write_text(path: Path, text: str) -> None:
 def cache_folder() -> Path:
     """Where OpenFOAM, the compiled bridge and developed flows are kept."""
     return Path(os.environ.get("FOAMRL_CACHE") or platformdirs.user_cache_dir("foamrl")).absolute()
+
+
+def make_once(path: Path, make: Callable[[Path], None], seconds: float) -> None:
+    """Unless `path` exists, have `make` write it. Those who start together wait for the first."""
+    if not path.exists():
+        with exclusive(path, seconds):
+            if not path.exists():
+                with atomic(path) as draft:
+                    make(draft)
 
 
 @contextmanager

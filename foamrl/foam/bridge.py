@@ -22,7 +22,7 @@ import numpy as np
 
 from foamrl.config import Flow
 from foamrl.errors import InputError, SolverError
-from foamrl.foam.installation import OpenFoam, failure
+from foamrl.foam.installation import OpenFoam, ending, failure
 from foamrl.foam.plugin import build_plugin
 
 # No physical flow past a body reaches this multiple of the speeds that drive it.
@@ -162,8 +162,7 @@ class Bridge:
             elif (code := self.process.poll()) == -signal.SIGFPE:
                 raise self._fail("diverged (floating-point exception)")
             elif code is not None:
-                how = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
-                raise self._fail(f"{how} before it answered")
+                raise self._fail(f"{ending(code)} before it answered")
             elif time.monotonic() > deadline:
                 raise self._fail(
                     f"stalled: no answer in {self._flow.stall_seconds:g} s (system.stall_seconds)"

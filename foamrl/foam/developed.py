@@ -4,8 +4,8 @@ import logging
 import math
 import shutil
 import tempfile
-import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from foamrl.foam.bridge import Bridge
 from foamrl.foam.case import build_mesh, render_case, restore, write_files
 from foamrl.foam.installation import OpenFoam
 from foamrl.foam.shedding import cycles
-from foamrl.storage import atomic, cache_folder, exclusive, key_of
+from foamrl.storage import cache_folder, key_of, make_once
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,6 @@ CYCLE_TOLERANCE, STEADY_TOLERANCE = 3e-4, 1e-3
 
 class SpinUp(BaseModel, frozen=True):
     simulated_time: float
-    wall_seconds: float
     period: float
     """The shedding period in s. A steady flow has a nominal one."""
     strouhal: float | None
@@ -54,21 +53,17 @@ def develop(foam: OpenFoam, flow: Flow) -> DevelopedFlow:
     seed = develop(foam, flow.model_copy(update={"solver": "fast"})) if flow.solver == "paper" else None
     key = key_of(RECIPE, foam.build, render_case(flow), flow.body, seed and seed.folder.name)
     folder = cache_folder() / "flows" / f"{flow.case}-{key}"
-    with exclusive(folder, WAIT_SECONDS):
-        if not folder.exists():
-            log.info(
-                "Developing the flow: Re %g, %s mesh, %s settings (once)",
-                flow.reynolds,
-                flow.mesh,
-                flow.solver,
-            )
-            with atomic(folder) as draft, tempfile.TemporaryDirectory(prefix="foamrl-") as case:
-                _spin_up(foam, flow, seed, Path(case), draft)
+    make_once(folder, partial(_spin_up, foam, flow, seed), WAIT_SECONDS)
     return DevelopedFlow(folder, SpinUp.model_validate_json((folder / "spin-up.json").read_text()))
 
 
-def _spin_up(foam: OpenFoam, flow: Flow, seed: DevelopedFlow | None, case: Path, out: Path) -> None:
-    began = time.perf_counter()
+def _spin_up(foam: OpenFoam, flow: Flow, seed: DevelopedFlow | None, out: Path) -> None:
+    log.info("Developing the flow: Re %g, %s mesh, %s settings (once)", flow.reynolds, flow.mesh, flow.solver)
+    with tempfile.TemporaryDirectory(prefix="foamrl-") as case:
+        _spin_up_in(Path(case), foam, flow, seed, out)
+
+
+def _spin_up_in(case: Path, foam: OpenFoam, flow: Flow, seed: DevelopedFlow | None, out: Path) -> None:
     out.mkdir()
     write_files(case, render_case(flow))
     if seed:
@@ -101,7 +96,6 @@ def _spin_up(foam: OpenFoam, flow: Flow, seed: DevelopedFlow | None, case: Path,
     last = history[:, -steps - 1 :]
     spin_up = SpinUp(
         simulated_time=solver.reading.time,
-        wall_seconds=time.perf_counter() - began,
         period=period,
         strouhal=unit / period if sheds else None,
         cd_max=last[1].max(),

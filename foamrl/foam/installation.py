@@ -1,13 +1,13 @@
 """Find an active OpenFOAM.com, or install one from conda-forge, and run its programs."""
 
-import asyncio
 import logging
 import os
 import re
 import shutil
+import signal
 import subprocess
+import sys
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -57,7 +57,11 @@ class OpenFoam:
             finally:
                 process.kill()
         if code:
-            raise failure(folder, program, f"failed with exit code {code}")
+            raise failure(folder, program, f"failed: it {ending(code)}")
+
+
+def ending(code: int) -> str:
+    return f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
 
 
 def failure(folder: Path, program: str, cause: str) -> SolverError:
@@ -103,13 +107,24 @@ def find_openfoam() -> OpenFoam | None:
     return _identify(dict(os.environ)) or _own()
 
 
-async def _install(prefix: Path) -> None:
-    import rattler
-
-    packages = await rattler.solve(
-        ["conda-forge"], [f"openfoam={VERSION}", "gxx"], virtual_packages=rattler.VirtualPackage.detect()
-    )
-    await rattler.install(packages, prefix, cache_dir=cache_folder() / "packages", show_progress=False)
+def _install(prefix: Path) -> None:
+    log.warning(
+        "No OpenFOAM.com is active. Installing v%s and a compiler from conda-forge into %s (2 GB, once).",
+        VERSION, prefix,
+    )  # fmt: skip
+    shutil.rmtree(prefix, ignore_errors=True)
+    program = [sys.executable, "-m", "foamrl.foam.conda", str(prefix), str(cache_folder() / "packages")]
+    try:
+        done = subprocess.run(
+            [*program, f"openfoam={VERSION}", "gxx"], capture_output=True, text=True, timeout=SETUP_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise SolverError(f"Installing OpenFOAM took more than {SETUP_SECONDS} s.") from None
+    if done.returncode:
+        raise SolverError(
+            "Could not install OpenFOAM from conda-forge. Check the network and the free space, or activate "
+            f"an OpenFOAM.com installation. The installer said:\n{done.stderr[-600:]}"
+        )
 
 
 @cache
@@ -121,20 +136,7 @@ def openfoam() -> OpenFoam:
     # Packages hold their own path, so they are installed in place and marked complete afterwards.
     with exclusive(prefix, SETUP_SECONDS):
         if not (prefix / ".complete").exists():
-            log.warning(
-                "No OpenFOAM.com is active. Installing v%s and a compiler from conda-forge into %s "
-                "(2 GB, once).", VERSION, prefix,
-            )  # fmt: skip
-            shutil.rmtree(prefix, ignore_errors=True)
-            try:
-                # In a thread of its own, since a notebook's thread already runs an event loop.
-                with ThreadPoolExecutor(1) as pool:
-                    pool.submit(asyncio.run, asyncio.wait_for(_install(prefix), SETUP_SECONDS)).result()
-            except Exception as error:
-                raise SolverError(
-                    f"Could not install OpenFOAM from conda-forge: {error!r}. Check the network and the "
-                    "free space, or activate an OpenFOAM.com installation."
-                ) from error
+            _install(prefix)
             (prefix / ".complete").touch()
     if found := _own():
         return found

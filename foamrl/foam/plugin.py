@@ -1,12 +1,12 @@
 """Compile bridge.C, once for each OpenFOAM build and version of the source."""
 
 import logging
-import tempfile
+from functools import partial
 from pathlib import Path
 
 from foamrl.errors import SolverError
 from foamrl.foam.installation import SETUP_SECONDS, OpenFoam
-from foamrl.storage import atomic, cache_folder, exclusive, key_of
+from foamrl.storage import cache_folder, key_of, make_once
 
 log = logging.getLogger(__name__)
 
@@ -27,26 +27,24 @@ def find_headers(foam: OpenFoam) -> Path | None:
 
 def build_plugin(foam: OpenFoam) -> Path:
     library = plugin_path(foam)
-    if library.exists():
-        return library
+    make_once(library, partial(_compile, foam), SETUP_SECONDS)
+    return library
+
+
+def _compile(foam: OpenFoam, library: Path) -> None:
     headers = find_headers(foam)
     if not headers or not foam.find("g++"):
         raise SolverError(
             f"The bridge needs g++ and the headers of the OpenFOAM in {foam.root}. Install them, or "
             "deactivate that OpenFOAM so that foamrl installs its own."
         )
+    log.info("Compiling the bridge for OpenFOAM v%s (once)", foam.api)
     libraries = foam.environment.get("FOAM_LIBBIN", foam.root / "lib")
-    with exclusive(library.parent, SETUP_SECONDS):
-        if library.exists():
-            return library
-        log.info("Compiling the bridge for OpenFOAM v%s (once)", foam.api)
-        with atomic(library) as draft, tempfile.TemporaryDirectory() as scratch:
-            foam.run(
-                Path(scratch), "g++", "-std=c++17", "-O2", "-w", "-shared", "-fPIC", "-pthread",
-                "-DNoRepository", f"-DOPENFOAM={foam.api}",
-                f"-DWM_{foam.environment.get('WM_PRECISION_OPTION', 'DP')}",
-                f"-DWM_LABEL_SIZE={foam.environment.get('WM_LABEL_SIZE', '32')}",
-                *(f"-I{headers / module / 'lnInclude'}" for module in MODULES),
-                str(SOURCE), f"-L{libraries}", "-lforces", "-lfiniteVolume", "-lOpenFOAM", "-o", str(draft),
-            )  # fmt: skip
-    return library
+    foam.run(
+        library.parent, "g++", "-std=c++17", "-O2", "-w", "-shared", "-fPIC", "-pthread",
+        "-DNoRepository", f"-DOPENFOAM={foam.api}",
+        f"-DWM_{foam.environment.get('WM_PRECISION_OPTION', 'DP')}",
+        f"-DWM_LABEL_SIZE={foam.environment.get('WM_LABEL_SIZE', '32')}",
+        *(f"-I{headers / module / 'lnInclude'}" for module in MODULES),
+        str(SOURCE), f"-L{libraries}", "-lforces", "-lfiniteVolume", "-lOpenFOAM", "-o", str(library),
+    )  # fmt: skip

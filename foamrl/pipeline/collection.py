@@ -40,12 +40,13 @@ def training_job(
 
 
 def collect(run: Run) -> None:
+    """Add the experiment's excitation episodes to those in the ledger."""
     config = run.experiment.collect
-    run.start_afresh()
     log.info("Collecting %d episodes of excitation, %g s each", config.episodes, config.duration)
     jobs = [
         training_job(run.experiment, "excitation", i, Excite(), config.duration)
         for i in range(config.episodes)
     ]
     with run.stage("collect"):
-        run.ledger.excitation = run.simulate("Collecting", jobs)
+        files = run.simulate("Collecting", jobs)
+        run.ledger.excitation = list(dict.fromkeys([*run.ledger.excitation, *files]))

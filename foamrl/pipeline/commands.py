@@ -51,6 +51,7 @@ def run(
     learning.device_of(experiment)
     with open_run(folder, experiment, progress) as work, learning.repeatable_torch(experiment):
         learning.check_lengths(experiment, collection.set_up(work))
+        work.start_afresh()
         collection.collect(work)
         rounds.learn_in_rounds(work)
         return _conclude(work)
@@ -68,6 +69,11 @@ def baseline(method: str, experiment: Experiment, folder: Path, progress: Progre
 def collect(experiment: Experiment, folder: Path, progress: Progress | None = None) -> Ledger:
     with open_run(folder, experiment, progress) as work:
         collection.set_up(work)
+        # Episodes of the same system add to what the folder holds. Those of another must not mix with it.
+        if work.ledger.episodes and load_experiment(folder).system == experiment.system:
+            work.adopt_experiment()
+        else:
+            work.start_afresh()
         collection.collect(work)
         return work.ledger
 

@@ -37,6 +37,8 @@ class Ledger(_Versioned):
     surrogate: str | None = None
     errors: dict[str, float] = {}
     controller: Feedback | Swing | None = None
+    learned_from: list[str] = []
+    """The episodes that there were when the controller was made."""
     rounds: list[Round] = []
     seconds: dict[str, float] = {}
     """Wall time by stage, summed over every command run in this folder."""

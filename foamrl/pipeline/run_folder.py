@@ -1,7 +1,7 @@
 """A run folder while a command works in it."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,6 @@ from foamrl.pipeline.jobs import Feedback, Job, Swing
 from foamrl.pipeline.ledger import LEDGER, Ledger
 from foamrl.storage import exclusive, write_text
 from foamrl.systems.episode import Episode
-from foamrl.systems.rollout import Tick
 
 RESULTS = "results.json"
 REPORT = "report.html"
@@ -43,22 +42,23 @@ class Run:
             self.ledger.save(self.folder)
 
     @contextmanager
-    def task(self, description: str, total: int | None) -> Iterator[Tick]:
+    def task(self, description: str, total: int | None) -> Iterator[Callable[..., None]]:
+        """A progress bar. What is yielded moves it one step on, or to the step that it is given."""
+
+        def move(done: int | None = None) -> None:
+            self.progress.update(task, advance=1, completed=done)
+
         task = self.progress.add_task(description, total=total)
         try:
-            yield lambda: self.progress.advance(task) if task in self.progress.task_ids else None
+            yield move
         finally:
             self.progress.remove_task(task)
 
     def simulate(self, description: str, jobs: list[Job]) -> list[str]:
         """The episode files of the jobs. Those that exist already are not run again."""
-        files = [job.file for job in jobs]
-        steps = sum(
-            job.steps for job, file in zip(jobs, files, strict=True) if not (self.folder / file).exists()
-        )
-        with self.task(description, steps or None) as tick:
-            self.executor.run(jobs, tick)
-        return files
+        with self.task(description, sum(job.steps for job in jobs)) as move:
+            self.executor.run(jobs, move)
+        return [job.file for job in jobs]
 
     def load(self, files: list[str]) -> list[Episode]:
         return [load_episode(self.folder / file) for file in files]
@@ -71,6 +71,7 @@ class Run:
         for name in (RESULTS, REPORT):
             (self.folder / name).unlink(missing_ok=True)
         self.ledger.controller, self.ledger.method = controller, method
+        self.ledger.learned_from = self.ledger.episodes
         self.ledger.save(self.folder)
 
     def start_afresh(self) -> None:

@@ -92,7 +92,7 @@ def _results(run: Run, still_files: list[str], controlled_files: list[str]) -> R
         return {**pooled(figures), "files": files}
 
     training, steps = [], 0
-    for file in ledger.episodes:
+    for file in ledger.learned_from:
         (episode,) = run.load([file])
         steps += episode.steps
         figures = episode_figures(episode, experiment.objective, judged_steps(episode))

@@ -1,0 +1,30 @@
+"""What each guard against model error is worth: retrain on finished runs' episodes, and validate once.
+
+python benchmarks/guards.py RUN...
+"""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from foamrl.pipeline import commands
+
+# Overrides of `fit --block dynamics`, and of `train`.
+VARIANTS = {
+    "default": ({}, {}),
+    "one model": ({"surrogate.dynamics.members": 1}, {"agent.gradient.batch": 36}),
+    "disagreement cost 3": ({}, {"agent.disagreement": 3}),
+    "no disturbance or margin": ({}, {"agent.disturbance": 0, "agent.margin": 0}),
+}
+
+for label, (fit, train) in VARIANTS.items():
+    cells = []
+    for run in sys.argv[1:]:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(shutil.copytree(run, Path(scratch, "run")))
+            commands.fit(folder, fit, ["dynamics"])
+            commands.train(folder, train)
+            results = commands.validate(folder, {"validation.episodes": 1}, keep_case=False)
+        cells.append(f"{results['drag_reduction']:.2%}, {results['controlled']['cl_std']:.3f}")
+    print(f"| {label} | {' | '.join(cells)} |", flush=True)

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import torch
+from gymnasium.utils.env_checker import check_env
+from stable_baselines3.common import env_checker
+
+import foamrl
+from foamrl.control.controller import Controller
+from foamrl.control.gradient import imagine
+from foamrl.control.latent_env import LatentVecEnv
+from foamrl.control.latent_system import LatentSystem
+from foamrl.control.learners import train_controller
+from foamrl.surrogate.training import Lesson
+
+
+def learn(fitted, **overrides):
+    experiment = foamrl.load_experiment(
+        "cylinder", {"agent.td3.steps": 1500, "agent.gradient.steps": 40, **overrides}
+    )
+    system = LatentSystem(*fitted, experiment)
+    return system, train_controller(system, experiment.agent, None, Lesson(0))
+
+
+@pytest.mark.parametrize("learner", ["gradient", "td3"])
+def test_a_learner_stills_the_true_oscillator_from_its_sensors(fitted, oscillator, learner, tmp_path):
+    _, trained = learn(fitted, **{"agent.learner": learner})
+    trained.save(tmp_path / "controller.safetensors")
+    controller = Controller.load(tmp_path / "controller.safetensors")
+    assert controller.learner_state.keys() == trained.learner_state.keys()
+    # Left alone, it has a standard deviation of 0.71.
+    assert oscillator(50, 100, controller).quantity("cl")[-30:].std() < 0.07
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("learner", ["gradient", "td3"])
+def test_learning_on_cuda(fit_oscillator, oscillator, learner):
+    _, controller = learn(
+        fit_oscillator([oscillator(s) for s in range(4)], device="cuda"), **{"agent.learner": learner}
+    )
+    assert oscillator(50, 100, controller).quantity("cl")[-30:].std() < 0.07
+
+
+def test_the_environment_and_the_gradient_learner_see_the_same_rewards(fitted):
+    hardware = {"delay": 1, "lag": 0.1, "dead": [0]}
+    system, controller = learn(
+        fitted, hardware=hardware, **{"agent.gradient.steps": 1, "agent.disagreement": 1}
+    )
+    env = LatentVecEnv(system, 2 * system.members, 30, shaped=True)
+    env.seed(5)
+    observations, stepped = env.reset(), []
+    for _ in range(30):
+        observations, rewards, dones, infos = env.step(
+            controller.policy(torch.tensor(observations)).tanh().numpy()
+        )
+        stepped.append(rewards)
+    imagined = imagine(system, controller, system.reset(2, torch.Generator().manual_seed(5)), 30, shaped=True)
+    assert np.array(stepped) == pytest.approx(imagined.transpose(1, 2).flatten(1).numpy(), abs=1e-3)
+    assert dones.all() and infos[0]["TimeLimit.truncated"]
+    assert not np.array_equal(infos[0]["terminal_observation"], observations[0])
+
+
+def test_the_hardware_acts_inside_the_surrogate(fitted):
+    experiment = foamrl.load_experiment("cylinder", {"hardware": {"dead": [1], "rate_limit": 2, "delay": 2}})
+    system = LatentSystem(*fitted, experiment)
+    start = system.reset(5, torch.Generator())
+    state = system.advance(start, torch.ones(system.members, 5, 1), shaped=False)
+    assert not state.readings[..., 1].any()
+    assert torch.equal(state.seen[0][..., -1, :], start.readings[..., -2, :])
+    torch.testing.assert_close(state.ramp[..., 1], (state.ramp[..., 0] + 0.2).clamp(max=1))
+
+
+@pytest.mark.filterwarnings("ignore:.*infinity")
+def test_the_latent_environment_passes_both_checkers(finished_run):
+    env = foamrl.make_latent_env(finished_run)
+    check_env(env, skip_render_check=True)
+    env_checker.check_env(env)
+
+
+def test_the_batch_has_any_size_and_refuses_bad_actions(finished_run):
+    env = foamrl.make_latent_vec_env(finished_run, 7)
+    assert len(env.reset()) == len(env.step(np.zeros((7, 1)))[1]) == 7
+    with pytest.raises(foamrl.InputError, match="not finite"):
+        env.step(np.full((7, 1), np.nan))
+
+
+@pytest.mark.parametrize("observation", [np.zeros(11), np.full(12, np.nan)])
+def test_the_controller_refuses_bad_readings(finished_run, observation):
+    with pytest.raises(foamrl.InputError, match="12 finite readings"):
+        foamrl.load_controller(finished_run).act(observation)

@@ -1,0 +1,60 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def test_the_stages_one_by_one(cli, tmp_path):
+    assert "2 episodes" in cli("collect", "cylinder", "--quick", "--out", "r").stdout
+    for stage, needs in [
+        ("train", "foamrl fit"),
+        ("validate", "foamrl train"),
+        ("report", "foamrl validate"),
+    ]:
+        assert needs in cli(stage, "r").stderr
+    for stage in ("fit", "train", "validate"):
+        done = cli(stage, "r")
+        assert done.returncode == 0, done.stderr
+    assert "Learned from 4 s of flow" in done.stdout
+    assert (tmp_path / "r" / "report.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["collect", "cylindre"], "built-in experiments are: cylinder"),
+        (["collect", "cylinder", "--set", "system.reynold=80"], "did you mean 'system.reynolds'"),
+        (["collect", "cylinder", "--set", "seed"], "key=value"),
+        (["validate", "nowhere"], "not a run folder"),
+    ],
+)
+def test_bad_input_gets_a_message_and_leaves_nothing(cli, tmp_path, arguments, cause):
+    done = cli(*arguments)
+    assert done.returncode == 1 and cause in done.stderr and "Traceback" not in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_list_and_doctor(cli, finished_run):
+    assert cli("list").stdout.startswith("cylinder: ")
+    doctor = cli("doctor")
+    assert doctor.returncode == 0 and "Bridge: compiled" in doctor.stdout
+
+
+def test_importing_loads_neither_torch_nor_matplotlib():
+    program = (
+        "import sys, foamrl, foamrl.cli; sys.exit('torch' in sys.modules or 'matplotlib' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == 0
+
+
+@pytest.mark.parametrize("example", sorted(path.name for path in EXAMPLES.glob("*.py")))
+def test_an_example_runs(example, finished_run, tmp_path):
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "runs" / "cylinder").symlink_to(finished_run)
+    done = subprocess.run(
+        [sys.executable, EXAMPLES / example], cwd=tmp_path, capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0 and done.stdout, done.stderr
