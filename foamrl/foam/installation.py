@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from foamrl.errors import SolverError
-from foamrl.storage import cache_folder, exclusive
+from foamrl.storage import cache_folder, exclusive, write_text
 
 log = logging.getLogger(__name__)
 
@@ -108,6 +108,10 @@ def find_openfoam() -> OpenFoam | None:
 
 
 def _install(prefix: Path) -> None:
+    if " " in str(prefix):
+        raise SolverError(
+            f"conda-forge's compiler cannot work in {prefix}. Set FOAMRL_CACHE to a path without spaces."
+        )
     log.warning(
         "No OpenFOAM.com is active. Installing v%s and a compiler from conda-forge into %s (2 GB, once).",
         VERSION, prefix,
@@ -125,6 +129,9 @@ def _install(prefix: Path) -> None:
             "Could not install OpenFOAM from conda-forge. Check the network and the free space, or activate "
             f"an OpenFOAM.com installation. The installer said:\n{done.stderr[-600:]}"
         )
+    # By default OpenFOAM refuses a case whose path has a space.
+    switches = prefix / "etc" / "controlDict"
+    write_text(switches, switches.read_text() + "\nInfoSwitches { allowSpaceInFileName 1; }\n")
 
 
 @cache
