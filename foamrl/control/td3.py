@@ -36,12 +36,12 @@ class _Standardised(VecEnvWrapper):
 class _BatchNoise(VectorizedActionNoise):
     """One draw for all environments, where the base class loops over them."""
 
-    def __call__(self) -> np.ndarray:
-        return np.random.normal(0, self.sigma, (self.n_envs, len(self.sigma)))
-
     def __init__(self, sigma: np.ndarray, count: int) -> None:
         super().__init__(NormalActionNoise(0 * sigma, sigma), count)
         self.sigma = sigma
+
+    def __call__(self) -> np.ndarray:
+        return np.random.normal(0, self.sigma, (self.n_envs, len(self.sigma)))
 
 
 class _TwoRateTd3(TD3):

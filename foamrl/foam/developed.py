@@ -75,7 +75,7 @@ def _spin_up_in(case: Path, foam: OpenFoam, flow: Flow, seed: DevelopedFlow | No
 
     with Bridge(foam, case, flow, flow.time_step, snapshots=False) as solver:
         if not seed:
-            # A few swings of the body start the shedding in half the time that it takes unaided.
+            # A few swings of the body start the shedding sooner than it would start unaided.
             for now in np.arange(0, KICK_END, flow.time_step / unit):
                 solver.advance(math.sin(2 * math.pi * max(now - KICK_START, 0) / TYPICAL_PERIOD) / unit)
         history = _settle(solver, flow.time_step / unit)

@@ -75,9 +75,9 @@ def learn_in_rounds(run: Run) -> None:
             "Round %d, %g s of flow: return %.1f predicted, %.1f real; score %.4f",
             number + 1, real_time, entry.predicted_return, entry.real_return, entry.score,
         )  # fmt: skip
-        best = max(ledger.rounds, key=lambda past: past.score)
-        # A short episode cannot show that a slow instability is absent.
-        done = best is entry and not scouting and _meets_goal(experiment, episodes)
+        # A scouting round can score well by luck, with an instability too slow for its episode to show.
+        done = not scouting and _meets_goal(experiment, episodes)
+        best = entry if done else max(ledger.rounds, key=lambda past: past.score)
         if done or number - best.number >= config.patience:
             break
 
