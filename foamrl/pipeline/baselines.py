@@ -49,7 +49,8 @@ def _search_sinusoids(run: Run, spec: Spec) -> None:
     def best_of(candidates: list[tuple[float, float]]) -> Swing:
         swings = [Swing(amplitude=amplitude, frequency=frequency) for amplitude, frequency in candidates]
         swings = [swing for swing in dict.fromkeys(swings) if swing not in scores]
-        duration = experiment.collect.duration
+        # A shorter episode would take a slow beat for a gain.
+        duration = experiment.validation.duration
         jobs = [
             training_job(experiment, "sinusoid", len(scores) + i, s, duration) for i, s in enumerate(swings)
         ]

@@ -70,10 +70,8 @@ def comparison_table(runs: dict[str, Results]) -> Table:
             f"{results['real_time']:g}",
             f"{results['wall_seconds']:.0f}",
             f"{results['drag_reduction']:.2%}",
-            *(f"{results['controlled'][name]:.3f}" for name in ("cl_std", "cl_mean", "action_rms")),
+            *(f"{results['controlled'][name]:.3f}" for name in ("cl_std", "cl_mean")),
         ]
         for label, results in runs.items()
     ]
-    return Table(
-        ["Run", "Method", "Flow, s", "Wall, s", "Drag down", "Cl std", "Cl mean", "Action RMS"], rows
-    )
+    return Table(["Run", "Method", "Flow, s", "Wall, s", "Drag down", "Cl std", "Cl mean"], rows)

@@ -42,9 +42,9 @@ def test_a_model_free_controller_is_the_trained_agent(short, tmp_path, monkeypat
 def test_the_best_sinusoid_is_kept_and_runs_compare(short, tmp_path, finished_run, cli):
     results = commands.baseline("sinusoid", short, tmp_path / "sinusoid")
     episodes = [foamrl.load_episode(tmp_path / "sinusoid" / entry["file"]) for entry in results["training"]]
-    best = max(episodes, key=lambda episode: episode.rewards(short.objective)[-10:].mean())
+    best = max(episodes, key=lambda episode: episode.rewards(short.objective)[-14:].mean())
     validated = foamrl.load_episode(tmp_path / "sinusoid" / results["controlled"]["files"][0])
-    assert np.array_equal(validated.actions[:20], best.actions)
+    assert np.array_equal(validated.actions, best.actions)
     assert commands.baseline("none", short, tmp_path / "none")["drag_reduction"] == 0
 
     compared = cli("compare", "sinusoid", "none", finished_run)
