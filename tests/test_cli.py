@@ -51,7 +51,8 @@ def test_importing_loads_neither_torch_nor_matplotlib():
 
 
 @pytest.mark.parametrize("example", sorted(path.name for path in EXAMPLES.glob("*.py")))
-def test_an_example_runs(example, finished_run, tmp_path):
+def test_an_example_runs(example, finished_run, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     (tmp_path / "runs").mkdir()
     (tmp_path / "runs" / "cylinder").symlink_to(finished_run)
     done = subprocess.run(

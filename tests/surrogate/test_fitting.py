@@ -70,7 +70,11 @@ def test_a_surrogate_reads_back_and_a_damaged_one_is_named(fitted, tmp_path):
     path = tmp_path / "model.safetensors"
     surrogate.save(path)
     assert assess(Surrogate.load(path), data, Hardware()) == assess(surrogate, data, Hardware())
-    path.write_bytes(path.read_bytes()[:-10])
+    first = path.read_bytes()
+    for _ in range(8):
+        surrogate.save(path)
+        assert path.read_bytes() == first
+    path.write_bytes(first[:-10])
     with pytest.raises(InputError, match=r"model\.safetensors is not a whole"):
         Surrogate.load(path)
 
