@@ -5,19 +5,20 @@ from typing import Any
 
 import gymnasium
 
-from foamrl.errors import FoamrlError, InputError, SolverError
+from foamrl.errors import DivergedError, FoamrlError, InputError, SolverError
 
 # Imported on first use, so that `import foamrl` does not load torch.
 _LAZY = {
     "load_experiment": "foamrl.config",
     "make_env": "foamrl.systems.environments",
     "run": "foamrl.pipeline.commands",
+    "validate": "foamrl.pipeline.commands",
     "load_controller": "foamrl.pipeline.trained",
     "make_latent_env": "foamrl.pipeline.trained",
     "make_latent_vec_env": "foamrl.pipeline.trained",
     "load_episode": "foamrl.data.episodes",
 }
-__all__ = ["FoamrlError", "InputError", "SolverError", *_LAZY]
+__all__ = ["DivergedError", "FoamrlError", "InputError", "SolverError", *_LAZY]
 
 
 def __getattr__(name: str) -> Any:
@@ -26,6 +27,12 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(_LAZY[name]), name)
 
 
-gymnasium.register(
-    "foamrl/Cylinder-v0", "foamrl.systems.environments:make_env", kwargs={"experiment": "cylinder"}
-)
+_FLOWS = {"Cylinder": "cylinder", "CylinderJets": "cylinder-jets", "Pinball": "pinball"}
+_EQUATIONS = {"Burgers": "burgers", "KuramotoSivashinsky": "ks"}
+for _name, _experiment in (_FLOWS | _EQUATIONS).items():
+    gymnasium.register(
+        f"foamrl/{_name}-v0",
+        "foamrl.systems.environments:make_env",
+        vector_entry_point="foamrl.systems.environments:make_batch" if _name in _EQUATIONS else None,
+        kwargs={"experiment": _experiment},
+    )

@@ -11,3 +11,7 @@ class InputError(FoamrlError, ValueError):
 
 class SolverError(FoamrlError, RuntimeError):
     """OpenFOAM could not be set up, or a solver failed, diverged or stalled."""
+
+
+class DivergedError(SolverError):
+    """The solution blew up, and would do so again."""

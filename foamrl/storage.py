@@ -1,20 +1,26 @@
 """Outputs keyed by their inputs, written whole or not at all."""
 
+import fcntl
 import hashlib
 import os
 import shutil
+import socket
 import tempfile
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import platformdirs
 from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from foamrl.errors import FoamrlError, InputError
 
 FORMAT_VERSION = 1
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def key_of(*inputs: object) -> str:
@@ -38,18 +44,57 @@ def atomic(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
         draft = Path(scratch, path.name)
-        yield draft
-        if draft.is_file():
-            with draft.open("rb") as written:
-                os.fsync(written)
-        elif path.exists():
+        try:
+            yield draft
+            if draft.is_file():
+                with draft.open("rb") as written:
+                    os.fsync(written)
+        except OSError as error:
+            # A full disk is reported without the file's name.
+            error.filename = error.filename or (str(path) if error.errno else None)
+            raise
+        if draft.is_dir() and path.exists():
             shutil.rmtree(path)
         draft.replace(path)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove what killed processes left half written. A recent draft may be another job's."""
+    for draft in [*folder.glob(".partial-*"), *folder.glob("*/.partial-*")]:
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > 3600:
+                shutil.rmtree(draft)
 
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """An empty folder in `$TMPDIR`. Those of processes that were killed are removed first."""
+    for mark in Path(tempfile.gettempdir()).glob(f"foamrl-{socket.gethostname()}-*/in-use"):
+        with suppress(OSError), mark.open("r+b") as stale:
+            fcntl.flock(stale, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(mark.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix=f"foamrl-{socket.gethostname()}-", ignore_cleanup_errors=True) as name,
+        Path(name, "new").open("wb") as held,
+    ):
+        # Named only once it is locked. Where there are no locks, nothing is ever taken for stale.
+        with suppress(OSError):
+            fcntl.flock(held, fcntl.LOCK_EX)
+            Path(name, "new").rename(Path(name, "in-use"))
+        Path(name, "case").mkdir()
+        yield Path(name, "case")
+
+
+def read_model(path: Path, model: type[Model]) -> Model:
+    try:
+        return model.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged: {error}") from None
 
 
 def cache_folder() -> Path:

@@ -1,17 +1,46 @@
 """The experiment: every setting of a run, validated."""
 
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
-from foamrl.config.flow import Flow
+from foamrl.config.cluster import Slurm
+from foamrl.config.flow import BuiltinFlow, OwnFlow
 from foamrl.config.learning import Agent, Surrogate
 from foamrl.config.objective import Objective
-from foamrl.config.section import Index, NonNegative, Positive, Section, Word
+from foamrl.config.section import Index, NonNegative, Section, Word
+from foamrl.config.system import Environment, Equation, Recordings, System
+from foamrl.config.times import Periods, Time, in_periods
 
-FLOW_QUANTITIES = ("cd", "cl", "power")
 MAX_EPISODE_STEPS = 100_000
 MAX_EPISODE_BYTES = 2 * 10**9
+# Each kind of system, by the key that marks it.
+SYSTEMS: dict[str, type[System]] = {
+    "case": BuiltinFlow,
+    "folder": OwnFlow,
+    "equation": Equation,
+    "environment": Environment,
+    "sources": Recordings,
+}
+
+
+def kind_of(system: Any) -> str | None:
+    keys = dict(system) if isinstance(system, dict | System) else {}
+    return next((key for key in SYSTEMS if key in keys), None)
+
+
+AnySystem = Annotated[
+    Annotated[BuiltinFlow, Tag("case")]
+    | Annotated[OwnFlow, Tag("folder")]
+    | Annotated[Equation, Tag("equation")]
+    | Annotated[Environment, Tag("environment")]
+    | Annotated[Recordings, Tag("sources")],
+    Discriminator(
+        kind_of,
+        custom_error_type="system",
+        custom_error_message=f"it must be a table with one of: {', '.join(SYSTEMS)}",
+    ),
+]
 
 
 class Hardware(Section):
@@ -28,25 +57,31 @@ class Hardware(Section):
 
 
 class Collect(Section):
-    episodes: int = Field(ge=1, le=100_000)
+    episodes: int = Field(default=2, ge=1, le=100_000)
     """Episodes of excitation."""
-    duration: Positive
+    duration: Time = Periods(12)
     """Length of each, s."""
+    signal: Literal["bursts", "random"] = "bursts"
+    """`bursts` of sinusoids near the system's frequency, or a `random` action at each step."""
+    offset: float = Field(default=1.0, ge=0, le=1)
+    """The largest steady action under a burst."""
 
 
 class Rounds(Section):
-    budget: Positive
+    budget: Time = Periods(180)
     """Most simulated time to learn from and to choose a controller with, excitation included, s."""
     limit: int = Field(default=100, ge=1)
     """Most rounds. One round is the paper's offline method."""
     episodes: int = Field(default=1, ge=1, le=1000)
     """Real episodes in each round."""
-    scouting: tuple[Positive, ...] = ()
+    scouting: tuple[Time, ...] = (Periods(9),) * 3 + (Periods(12),) * 2
     """Episode lengths of the first rounds, s. They train briefly, from warm starts, to find better data."""
     effort: float = Field(default=0.5, gt=0, le=1)
     """Share of each network's `steps` that a scouting round takes."""
-    duration: Positive
+    duration: Time = Periods(24)
     """Episode length of the later rounds, s. They train in full, from scratch."""
+    keep: Literal["best", "last"] = "best"
+    """`best`: the round that did best in the real system. `last`: one more training, from warm starts."""
     exploration: NonNegative = 0.2
     """Standard deviation of the action noise at the start of each episode."""
     patience: int = Field(default=4, ge=1)
@@ -62,11 +97,11 @@ class Rounds(Section):
 
 
 class Validation(Section):
-    episodes: int = Field(ge=1, le=8)
-    """Episodes with the controller, and as many without: at most 8."""
-    duration: Positive
+    episodes: int = Field(default=3, ge=1)
+    """Episodes with the controller, and as many without: at most 8 of a flow, or 200 of another system."""
+    duration: Time = Periods(24)
     """Length of each, s."""
-    window: Positive
+    window: Time = Periods(6)
     """The final stretch that statistics cover, s."""
 
 
@@ -75,46 +110,59 @@ class Experiment(Section):
     """Names the run folder. The default is the file's name."""
     seed: Index = 0
     """Every random choice derives from it."""
+    executor: Literal["local", "slurm"] = "local"
+    """Where episodes run: `local` or `slurm`."""
     workers: int = Field(default=0, ge=0, le=1024)
-    """Solvers that run at once. Zero means one for each core."""
+    """Local solvers that run at once. Zero means as many as fill the cores."""
+    retries: int = Field(default=2, ge=0, le=10)
+    """How often an episode is tried again after its solver or job has died."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where networks are trained. `auto` takes CUDA where there is any."""
     threads: int = Field(default=1, ge=1, le=1024)
     """CPU threads for training. The default networks are too small to gain from more."""
-    system: Flow
+    system: AnySystem
     objective: Objective
     hardware: Hardware = Hardware()
-    collect: Collect
+    collect: Collect = Collect()
     surrogate: Surrogate = Surrogate()
     agent: Agent = Agent()
-    rounds: Rounds
-    validation: Validation
+    rounds: Rounds = Rounds()
+    validation: Validation = Validation()
+    slurm: Slurm = Slurm()
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        flow, sensors = self.system, len(self.system.sensors)
-        figures = [f"{name}_{kind}" for name in FLOW_QUANTITIES for kind in ("mean", "std")]
+        quantities = self.system.quantity_names
+        figures = [f"{name}_{kind}" for name in quantities for kind in ("mean", "std")]
         for key, names, known in [
-            ("objective", self.objective.quantities, FLOW_QUANTITIES),
-            ("agent.shaping", self.agent.shaping.quantities, FLOW_QUANTITIES),
+            ("objective", self.objective.quantities, quantities),
+            ("agent.shaping", self.agent.shaping.quantities, quantities),
             ("rounds.goal", set(self.rounds.goal), [*figures, "action_rms"]),
         ]:
             if unknown := names - set(known):
                 raise ValueError(f"{key}: {min(unknown)!r} is not one of {', '.join(known)}")
-        if not self.objective.quantities:
+        if not self.objective.quantities and not self.objective.function:
             raise ValueError("objective: it must weigh at least one quantity")
+        if (sensors := self.system.sensor_count) and (problem := self.missing_sensor(sensors)):
+            raise ValueError(problem)
+        if self.validation.episodes > (most := self.system.MOST_VALIDATION_EPISODES):
+            raise ValueError(f"validation.episodes: this system allows at most {most}")
+        if not any(in_periods(self)):
+            self._check_durations()
+        return self
+
+    def missing_sensor(self, sensors: int) -> str | None:
+        """What is wrong, if a setting names a sensor that the system lacks."""
         chosen = {
             "hardware.dead": self.hardware.dead,
             "surrogate.observer.probes": self.surrogate.observer.probes,
         }
-        for key, indices in chosen.items():
-            if max(indices, default=0) >= sensors:
-                raise ValueError(f"{key}: there are {sensors} sensors, counted from 0")
-        if self.surrogate.latent > self.surrogate.cae.features:
-            raise ValueError("surrogate.latent: it cannot exceed surrogate.cae.features")
+        wrong = (key for key, indices in chosen.items() if max(indices, default=0) >= sensors)
+        return next((f"{key}: there are {sensors} sensors, counted from 0" for key in wrong), None)
+
+    def _check_durations(self) -> None:
         if self.validation.window > self.validation.duration:
             raise ValueError("validation.window: it cannot exceed validation.duration")
-
         durations = {
             "collect.duration": self.collect.duration,
             "rounds.duration": self.rounds.duration,
@@ -123,12 +171,11 @@ class Experiment(Section):
             "validation.window": self.validation.window,
         }
         for key, duration in durations.items():
-            steps = flow.steps_in(duration)
+            steps = self.system.steps_in(duration)
             if not 1 <= steps <= MAX_EPISODE_STEPS:
                 raise ValueError(
-                    f"{key}: {duration:g} s is {steps:,} control steps of {flow.control_interval:g} s; "
+                    f"{key}: {duration:g} s is {steps:,} control steps of {self.system.interval:g} s; "
                     f"it must be from 1 to {MAX_EPISODE_STEPS:,}"
                 )
-            if steps * flow.snapshot.size > MAX_EPISODE_BYTES:
+            if steps * self.system.snapshot_bytes > MAX_EPISODE_BYTES:
                 raise ValueError(f"{key}: an episode's snapshots would exceed 2 GB; see system.snapshot")
-        return self

@@ -1,52 +1,182 @@
-"""The `[system]` section: a templated pimpleFoam case."""
+"""The `[system]` section of a flow: a built-in OpenFOAM case, or the user's own."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from foamrl.config.section import Positive, Section, Word
+from foamrl.config.system import Location, Snapshot, System
+from foamrl.config.times import Periods, Time
 
 MESH_LEVELS = {"coarse": 0.7, "default": 1.0, "fine": 1.5}
 PAPER_TIME_STEP = 5e-4
+MAX_SENSORS = 3000
+UNITS = {"rotation": "rad/s", "jet": "m³/s", "normal": "m/s"}
 
-GridPoints = Annotated[int, Field(ge=4, le=512)]
+
+def _unit_length(vector: tuple[float, float, float]) -> tuple[float, ...]:
+    if not (length := math.hypot(*vector)):
+        raise ValueError("a direction cannot be zero")
+    return vector if math.isclose(length, 1) else tuple(part / length for part in vector)
+
+
+Point = Annotated[tuple[float, ...], Field(min_length=2, max_length=3)]
+Direction = Annotated[tuple[float, float, float], AfterValidator(_unit_length)]
+# Meshes made from CAD files have `:`, `%` and `+` in their patch names.
+Patch = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_.:%+-]*$", max_length=200)]
 
 
 class Body(Section):
-    patches: tuple[Word, ...] = Field(min_length=1)
-    """Patches on which forces are measured."""
-    centre: tuple[float, float]
-    """Centre of rotation, m."""
+    patches: tuple[Patch, ...] = Field(min_length=1)
+    """Patches on which `cd` and `cl` are measured."""
+    centre: Point
+    """The body's centre, m."""
     length: Positive
     """Reference length of the force coefficients and Re, m."""
     velocity: Positive
     """Reference velocity of the force coefficients and Re, m/s."""
     depth: Positive
-    """Thickness of the one-cell mesh, m."""
+    """The reference area over `length`: the span, or the thickness of a 2-D mesh, m."""
+    drag: Direction = (1.0, 0.0, 0.0)
+    """The direction of `cd`."""
+    lift: Direction = (0.0, 1.0, 0.0)
+    """The direction of `cl`."""
 
 
-class Snapshot(Section):
-    x: tuple[float, float]
-    """Left and right edge of the window, m."""
-    y: tuple[float, float]
-    """Bottom and top edge of the window, m."""
-    points: tuple[GridPoints, GridPoints]
-    """Grid points along x and y, at most 512 each."""
+class Actuator(Section):
+    kind: Literal["rotation", "jet", "normal"] = "rotation"
+    """A rotating wall (rad/s), a jet by its flow rate into the fluid (m³/s), or a normal velocity (m/s)."""
+    patch: Patch | None = None
+    """The default is the body's first patch."""
+    name: Word | None = None
+    """Names the action. The default is the patch's name."""
+    limit: Positive | None = None
+    """Its value at action 1. The default is `system.action_limit`."""
+    centre: Point | None = None
+    """A point on the axis of rotation, m. The default is the body's centre."""
+    axis: Direction = (0.0, 0.0, 1.0)
+    """The axis of rotation."""
+    follows: Patch | None = None
+    """The name of another actuator. This one then has no action of its own, and takes that one's value."""
+    gain: float = 1.0
+    """The factor on the value that it follows: -1 gives a pair of jets no net flow."""
+
+
+class Sensors(Section):
+    field: Word = "p"
+    """Any scalar or vector field of the solver."""
+    components: tuple[Literal["x", "y", "z"], ...] = ()
+    """Of a vector field. For `U` the default is all three."""
+    at: tuple[Point, ...] = Field(min_length=1, max_length=1000)
+    """Positions, m."""
+    patch: Patch | None = None
+    """Read the nearest face of this patch, not the flow."""
 
     @property
-    def size(self) -> int:
-        """Bytes in one snapshot of three channels."""
-        return 3 * 4 * self.points[0] * self.points[1]
+    def parts(self) -> tuple[str, ...]:
+        return self.components or (("x", "y", "z") if self.field == "U" else ("",))
+
+
+class Flow(System):
+    MOST_VALIDATION_EPISODES: ClassVar[int] = 8
+
+    control_interval: Time = Periods(0.12)
+    """Time between actions, s."""
+    action_limit: Positive | None = None
+    """The value at action 1 of each actuator that has no `limit`."""
+    actuators: tuple[Actuator, ...] = Field(default=(Actuator(name="omega"),), max_length=100)
+    """A list of tables. The default turns the body."""
+    probes: tuple[Point, ...] = Field(default=(), max_length=1000)
+    """Sensor positions in the flow, [x, y] or [x, y, z] in m, at most 1000."""
+    probe_field: Word = "p"
+    """The field that the probes read. `U` gives three sensors a probe."""
+    sensors: tuple[Sensors, ...] = ()
+    """A list of tables: more sensors, which come after the probes."""
+    forces: dict[Word, tuple[Patch, ...]] = Field(default={})
+    """More sets of patches by name. Each gives the quantities `NAME_cd` and `NAME_cl`."""
+    spin_up: Positive = 300
+    """Most time that the flow gets to become steady or periodic, in body lengths over the velocity."""
+    ranks: int = Field(default=1, ge=1, le=4096)
+    """MPI ranks of each episode's solver."""
+    stall_seconds: Positive = 600
+    """Wall time after which a solver that has not answered is ended."""
+    body: Body
+    snapshot: Snapshot
+
+    @property
+    def interval(self) -> float:
+        return self.control_interval
+
+    @property
+    def quantity_names(self) -> tuple[str, ...]:
+        return ("cd", "cl", "power", *(f"{name}_{part}" for name in self.forces for part in ("cd", "cl")))
+
+    @property
+    def sensor_groups(self) -> tuple[Sensors, ...]:
+        return (Sensors(field=self.probe_field, at=self.probes), *self.sensors) if self.probes else self.sensors
+
+    @property
+    def sensor_places(self) -> list[tuple[str, tuple[float, ...]]]:
+        """What each sensor reads and where: group by group, then component by component."""
+        groups = self.sensor_groups
+        return [(group.field + part, at) for group in groups for part in group.parts for at in group.at]
+
+    @property
+    def sensor_count(self) -> int:
+        return len(self.sensor_places)
+
+    @property
+    def snapshot_bytes(self) -> int:
+        return 3 * 4 * math.prod(self.snapshot.points)
+
+    def patch_of(self, actuator: Actuator) -> str:
+        return actuator.patch or self.body.patches[0]
+
+    def name_of(self, actuator: Actuator) -> str:
+        return actuator.name or self.patch_of(actuator)
+
+    @property
+    def leaders(self) -> dict[str, Actuator]:
+        """The actuators that have an action of their own, by name."""
+        return {self.name_of(actuator): actuator for actuator in self.actuators if not actuator.follows}
+
+    def limit_of(self, actuator: Actuator) -> float:
+        return actuator.limit or self.action_limit or 0.0
+
+    @property
+    def linkage(self) -> list[list[float]]:
+        """[actuators, actions]: each actuator's value per unit of each leader's."""
+        return [
+            [
+                (actuator.gain if actuator.follows else 1.0)
+                * (name == (actuator.follows or self.name_of(actuator)))
+                for name in self.leaders
+            ]
+            for actuator in self.actuators
+        ]
 
     @model_validator(mode="after")
-    def _edges_rise(self) -> Self:
-        if self.x[0] >= self.x[1] or self.y[0] >= self.y[1]:
-            raise ValueError("x and y must each go from low to high")
+    def _parts_agree(self) -> Self:
+        if not 1 <= self.sensor_count <= MAX_SENSORS:
+            raise ValueError(f"system.probes and system.sensors must give from 1 to {MAX_SENSORS} sensors")
+        for identify in (self.patch_of, self.name_of):
+            names = [identify(actuator) for actuator in self.actuators]
+            if twice := [name for name in names if names.count(name) > 1]:
+                raise ValueError(f"actuators: two of them have the patch or name {twice[0]!r}")
+        for actuator in self.actuators:
+            name = self.name_of(actuator)
+            if not actuator.follows:
+                if not self.limit_of(actuator) or actuator.gain != 1:
+                    raise ValueError(f"actuators: {name!r} follows no other, so it needs a limit and no gain")
+            elif actuator.follows not in self.leaders:
+                raise ValueError(f"actuators: {name!r} can follow only one of: {', '.join(self.leaders)}")
+            elif actuator.limit:
+                raise ValueError(f"actuators: {name!r} follows another, so it takes a gain and no limit")
         return self
 
 
-class Flow(Section):
+class BuiltinFlow(Flow):
     case: Word
     """The built-in case whose templates are used."""
     reynolds: float = Field(ge=1, le=2000)
@@ -57,18 +187,6 @@ class Flow(Section):
     """Solver settings: `fast` or `paper`."""
     max_time_step: Positive
     """Longest `fast` time step on the default mesh up to Re = 100, s."""
-    probes: tuple[tuple[float, float], ...] = Field(min_length=1, max_length=1000)
-    """Sensor positions [x, y] in m, at most 1000."""
-    probe_field: Word = "p"
-    """The field that the probes read. `U` gives three sensors a probe."""
-    control_interval: Positive
-    """Time between actions, s."""
-    action_limit: Positive
-    """Rotation rate at action 1, rad/s."""
-    stall_seconds: Positive = 600
-    """Wall time after which a solver that has not answered is ended."""
-    body: Body
-    snapshot: Snapshot
 
     @field_validator("mesh", mode="before")
     @classmethod
@@ -78,11 +196,6 @@ class Flow(Section):
         return mesh
 
     @property
-    def sensors(self) -> tuple[str, ...]:
-        components = ("Ux", "Uy", "Uz") if self.probe_field == "U" else (self.probe_field,)
-        return tuple(f"{name}({x:g}, {y:g})" for name in components for x, y in self.probes)
-
-    @property
     def refinement(self) -> float:
         return MESH_LEVELS[self.mesh] if isinstance(self.mesh, str) else self.mesh
 
@@ -90,9 +203,20 @@ class Flow(Section):
     def time_step(self) -> float:
         """The longest step that suits Re, mesh and solver settings, and divides the control interval."""
         fast = self.max_time_step * min(1.0, (100 / self.reynolds) ** 0.3)
-        longest = (PAPER_TIME_STEP if self.solver == "paper" else fast) / self.refinement
-        return self.control_interval / math.ceil(self.control_interval / longest - 1e-9)
+        step = (PAPER_TIME_STEP if self.solver == "paper" else fast) / self.refinement
+        if isinstance(self.control_interval, Periods):
+            # Few digits, so that the interval made from it gives the very same step again.
+            grain = 10.0 ** (math.floor(math.log10(step)) - 2)
+            step = math.floor(step / grain + 1e-9) * grain
+        else:
+            step = self.control_interval / math.ceil(self.control_interval / step - 1e-9)
+        return float(f"{step:.13g}")
 
-    def steps_in(self, duration: float) -> int:
-        """The whole number of control steps nearest to `duration` seconds."""
-        return round(duration / self.control_interval)
+
+class OwnFlow(Flow):
+    folder: Location
+    """An OpenFOAM.com case, from the experiment's folder. It is only read."""
+    start: float | None = None
+    """The time folder to start from. The default is the latest."""
+    functions: tuple[Word, ...] = ()
+    """The case's function objects to keep running, such as one that transports a scalar."""

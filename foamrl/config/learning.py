@@ -1,11 +1,13 @@
 """The `[surrogate]` and `[agent]` sections."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from foamrl.config.objective import Objective
 from foamrl.config.section import Count, Index, NonNegative, Positive, Section, Share, Width
+
+Placement = Annotated[int, Field(ge=1, le=4)]
 
 
 class Training(Section):
@@ -24,7 +26,11 @@ class Cae(Training):
     channels: tuple[Width, ...] = Field(default=(8, 16, 32), min_length=1, max_length=6)
     """Filters of each convolution, which halves the grid."""
     features: Width = 64
-    """Size of the CAE's code."""
+    """Size of the CAE's code. The encoder `fae` starts from as many POD modes."""
+    placement: Placement = 3
+    """Where the action joins (Fig. 2): 1 input, 2 mid-encoder, 3 code, 4 mid-decoder."""
+    readout: bool = False
+    """Whether a linear map from the code, solved for after training, corrects the decoded snapshot."""
 
 
 class Fae(Training):
@@ -33,6 +39,8 @@ class Fae(Training):
     rate: Positive = 1e-3
     hidden: tuple[Width, ...] = (64,)
     """Hidden layers of the encoder, and of the decoder."""
+    placement: Placement = 1
+    """Where the action joins: 1 input, 2 mid-encoder, 3 the decoder's input, 4 mid-decoder."""
 
 
 class Estimator(Training):
@@ -43,6 +51,8 @@ class Estimator(Training):
     """Filters of each convolution, which is followed by 2 x 2 pooling."""
     hidden: tuple[Width, ...] = (256, 128)
     """Hidden layers of the MLP."""
+    placement: Placement = 3
+    """Where the scalars join (Fig. 3): 1 input, 2 mid-CNN, 3 the MLP's input, 4 mid-MLP."""
 
 
 class Heads(Training):
@@ -72,17 +82,31 @@ class Dynamics(Training):
     steps: Count = 700
     batch: Width = 32
     rate: Positive = 5e-3
+    kind: Literal["lstm", "rnn", "dmd"] = "lstm"
+    """`lstm`, a plain `rnn`, or `dmd` with control, which is linear and needs no training."""
     members: int = Field(default=3, ge=1, le=32)
     """Models in the ensemble."""
     cells: Width = 32
-    """LSTM cells of each."""
+    """Recurrent cells of each."""
+    warm_up: int = Field(default=2, ge=0, le=100)
+    """Recorded steps that fill the memory before a rollout."""
+    ridge: Positive = 1e-3
+    """Penalty in the least-squares fit of the linear part."""
+    quadratic: bool = False
+    """Whether that fit, and the reward head's, include the products of pairs of inputs."""
     horizon: float = Field(default=1.5, gt=0, le=100)
     """Length of the training rollouts, in periods of the uncontrolled system."""
 
 
 class Surrogate(Section):
+    encoder: Literal["fae-cae", "cae", "fae", "pod"] = "fae-cae"
+    """`fae-cae`, `cae`, `fae` or `pod`. A system without a field has no CAE."""
+    recipe: Literal["default", "paper"] = "default"
+    """`paper` trains CAE, FAE, estimator and LSTM on the MSE, at a constant rate, from no linear start."""
     latent: Width = 24
     """Size of the latent state."""
+    embedding: int = Field(default=6, ge=1, le=100)
+    """Control steps of sensor readings that stand in for the snapshot of a system without a field."""
     reward: Literal["latent", "field"] = "latent"
     """`latent`: a head on the latent state. `field`: the CNN-MLP on the decoded field."""
     holdout: float = Field(default=0.15, gt=0, le=0.5)
@@ -93,6 +117,21 @@ class Surrogate(Section):
     heads: Heads = Heads()
     observer: Observer = Observer()
     dynamics: Dynamics = Dynamics()
+
+    @property
+    def features(self) -> int:
+        """Size of what the first stage of the encoder gives."""
+        return self.latent if self.encoder in ("cae", "pod") else self.cae.features
+
+    @property
+    def plain(self) -> bool:
+        return self.recipe == "paper"
+
+    @model_validator(mode="after")
+    def _latent_fits(self) -> Self:
+        if self.latent > self.features:
+            raise ValueError("latent cannot exceed surrogate.cae.features")
+        return self
 
 
 class Gradient(Training):
@@ -131,6 +170,10 @@ class Td3(Training):
     """Standard deviation of the action noise."""
     polyak: Share = 0.05
     """Rate at which the target networks follow."""
+    smoothing: NonNegative = 0.1
+    """Standard deviation of the noise on the target policy."""
+    anneal: bool = True
+    """Whether both rates fall to zero over the second half of training."""
 
 
 class Agent(Section):

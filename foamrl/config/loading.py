@@ -6,14 +6,14 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import tomli_w
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from foamrl.config.experiment import Experiment
+from foamrl.config.experiment import SYSTEMS, Experiment, kind_of
 from foamrl.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
@@ -35,14 +35,18 @@ def load_experiment(
 ) -> Experiment:
     """`overrides` maps dotted keys, such as `system.reynolds`, to values. It wins over `quick`."""
     table = source.model_dump() if isinstance(source, Experiment) else _read_source(source)
+    own_quick = table.pop("quick", {})
     if quick:
         table = _merge(table, _read(CASES / "base" / "quick.toml"))
+        if kind_of(table.get("system")) == "case":
+            table["system"]["mesh"] = "coarse"
+        table = _merge(table, own_quick)
     for key, value in (overrides or {}).items():
         table = _merge(table, reduce(lambda inner, part: {part: inner}, reversed(key.split(".")), value))
     try:
         return Experiment.model_validate(table)
     except ValidationError as error:
-        problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors()[:10])
+        problems = "\n".join(f"  {_explain(problem, table)}" for problem in error.errors()[:10])
         raise InputError(f"The experiment is not valid:\n{problems}") from None
 
 
@@ -61,33 +65,67 @@ def parse_overrides(assignments: Iterable[str]) -> Table:
 
 
 def to_toml(experiment: Experiment) -> str:
-    return tomli_w.dumps(experiment.model_dump(mode="json"))
+    return tomli_w.dumps(experiment.model_dump(mode="json", exclude_none=True))
 
 
-def settings(model: type[BaseModel] = Experiment, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
-    """Every dotted key of the schema, sections included."""
+def settings(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every dotted key of a section, with those of its sections and lists of tables, but not the system's."""
     for name, field in model.model_fields.items():
         yield prefix + name, field
-        if hasattr(field.annotation, "model_fields"):
-            yield from settings(field.annotation, f"{prefix}{name}.")  # type: ignore[arg-type]
+        if (section := section_of(field)) and name != "system":
+            yield from settings(section, f"{prefix}{name}.")
+
+
+def section_of(field: FieldInfo) -> type[BaseModel] | None:
+    kinds = (field.annotation, *get_args(field.annotation))
+    return next((kind for kind in kinds if kind and hasattr(kind, "model_fields")), None)
 
 
 def _read_source(source: str | Path) -> Table:
     builtins = builtin_experiments()
     path = builtins.get(source, Path(source)) if isinstance(source, str) else source
+    if (path / "system" / "controlDict").exists():
+        raise InputError(f"{path} is an OpenFOAM case. `foamrl init` writes an experiment for it.")
     if path.is_dir():
         path /= RESOLVED
     if not path.is_file():
         raise InputError(f"{path} does not exist. The built-in experiments are: {', '.join(builtins)}.")
-    table = {"name": re.sub(r"^(?=[^A-Za-z_])|[^\w.-]", "_", path.stem, flags=re.ASCII), **_read(path)}
+    table = {"name": name_for(path.stem), **_read(path)}
+    if kind_of(system := table.get("system")):
+        _anchor_paths(table["system"], path.parent)
     if "base" not in table:
-        if not isinstance(table.get("system"), dict) or "case" not in table["system"]:
-            raise InputError(f'{path} names no case. Begin it with base = "cylinder" to build on that one.')
+        if not kind_of(system):
+            raise InputError(
+                f'{path} names no case. Begin it with base = "cylinder" to build on that one, '
+                f"or give [system] one of: {', '.join(SYSTEMS)}."
+            )
+        if kind_of(system) == "environment":
+            return _merge(_read(CASES / "base" / "environment.toml"), table)
         return table
     base = str(table.pop("base"))
     if base not in builtins:
         raise InputError(f"{path}: base {base!r} is not one of: {', '.join(builtins)}.")
-    return _merge(_read_source(base), table)
+    under = _read_source(base)
+    if kind_of(system) not in (None, kind_of(under["system"])):
+        # Another kind of system takes only the base's ways of learning.
+        under = {key: value for key, value in under.items() if key not in ("system", "quick")}
+    return _merge(under, table)
+
+
+def name_for(text: str) -> str:
+    """`text` as an experiment's name."""
+    return re.sub(r"^(?=[^A-Za-z_])|[^\w.-]", "_", text, flags=re.ASCII)[:80]
+
+
+def _anchor_paths(system: Table, folder: Path) -> None:
+    def anchored(value: Any) -> Any:
+        return str(folder / Path(value).expanduser()) if isinstance(value, str) and value else value
+
+    if "folder" in system:
+        system["folder"] = anchored(system["folder"])
+    if "sources" in system:
+        sources = system["sources"]
+        system["sources"] = list(map(anchored, sources if isinstance(sources, list) else [sources]))
 
 
 def _read(path: Path) -> Table:
@@ -105,10 +143,16 @@ def _merge(under: Any, over: Any) -> Any:
     return {**under, **{key: _merge(under.get(key), value) for key, value in over.items()}}
 
 
-def _explain(problem: ErrorDetails) -> str:
-    key = ".".join(map(str, problem["loc"]))
+def _explain(problem: ErrorDetails, table: Table) -> str:
+    place = list(problem["loc"])
+    if place[:1] == ["system"]:
+        # pydantic names the kind of system next.
+        del place[1:2]
+    key = ".".join(map(str, place))
     if problem["type"] == "extra_forbidden":
-        return f"unknown key {key!r}; did you mean {_nearest(key)!r}?"
+        system = SYSTEMS[kind_of(table.get("system")) or "case"]
+        known = dict([*settings(Experiment), *settings(system, "system.")])
+        return f"unknown key {key!r}; did you mean {_nearest(key, known)!r}?"
     message = problem["msg"].removeprefix("Value error, ")
     if not key:
         return message
@@ -116,10 +160,10 @@ def _explain(problem: ErrorDetails) -> str:
     return f"{key}: {message}{given}"
 
 
-def _nearest(key: str) -> str:
+def _nearest(key: str, known: Iterable[str]) -> str:
     def likeness(one: str, other: str) -> float:
         return difflib.SequenceMatcher(None, one.lower(), other).ratio()
 
     # The last part counts most, so that a key in the wrong section is found.
     leaf = key.rpartition(".")[2]
-    return max(dict(settings()), key=lambda k: likeness(key, k) + 2 * likeness(leaf, k.rpartition(".")[2]))
+    return max(known, key=lambda k: likeness(key, k) + 2 * likeness(leaf, k.rpartition(".")[2]))

@@ -31,27 +31,35 @@ class ControllerLayout(BaseModel, frozen=True):
 
 
 class Recent:
-    """The last readings and actions of a running episode."""
+    """The last readings, actions and signals of a running episode."""
 
     def __init__(self, layout: ControllerLayout) -> None:
-        self._readings = np.zeros((layout.observer.history, len(layout.spec.sensors)), np.float32)
-        self._actions = np.zeros((layout.observer.history, len(layout.spec.actions)), np.float32)
-        self.tensors = torch.from_numpy(self._readings), torch.from_numpy(self._actions)
-        self._missing = layout.observer.history
+        spec, history = layout.spec, layout.observer.history
+        self._sensors, self._actions = len(spec.sensors), len(spec.actions)
+        self._readings = np.zeros((history, self._sensors), np.float32)
+        self._known = np.zeros((history, spec.known), np.float32)
+        self._known[:, : self._actions] = spec.rest
+        self.tensors = torch.from_numpy(self._readings), torch.from_numpy(self._known)
+        self._size, self._missing = self._sensors + len(spec.signals), history
 
     @property
     def full(self) -> bool:
         return self._missing <= 0
 
-    def add_reading(self, reading: np.ndarray) -> None:
-        sensors = self._readings.shape[1]
-        if np.shape(reading) != (sensors,) or not np.isfinite(reading).all():
-            raise InputError(f"The controller needs {sensors} finite readings, not {reading}.")
-        self._readings[:-1], self._readings[-1] = self._readings[1:], reading
+    def add_reading(self, observation: np.ndarray) -> None:
+        if np.shape(observation) != (self._size,) or not np.isfinite(observation).all():
+            raise InputError(f"The controller needs {self._size} finite readings, not {observation}.")
+        self._readings[:-1], self._readings[-1] = self._readings[1:], observation[: self._sensors]
+        self._known[-1, self._actions :] = observation[self._sensors :]
         self._missing -= 1
 
     def add_action(self, action: np.ndarray) -> None:
-        self._actions[:-1], self._actions[-1] = self._actions[1:], action
+        self._known[:-1], self._known[-1, : self._actions] = self._known[1:], action
+
+
+def policy_input(observer: Observer, readings: Tensor, known: Tensor) -> Tensor:
+    """The estimate of the latent state, the last action and the signals."""
+    return torch.cat([observer(readings, known), known[..., -1, :]], -1)
 
 
 class Controller(nn.Module):
@@ -59,7 +67,7 @@ class Controller(nn.Module):
 
     def __init__(self, layout: ControllerLayout, seed: int = 0) -> None:
         super().__init__()
-        self.layout, self.spec = layout, layout.spec
+        self.layout, self.spec, self._rest = layout, layout.spec, layout.spec.rest
         config, actions = layout.observer, len(layout.spec.actions)
         self.observer: Observer | History
         with seeded(seed):
@@ -68,34 +76,35 @@ class Controller(nn.Module):
                 self.inputs = self.observer.size
             else:
                 self.observer = Observer(layout.spec, layout.latent, config)
-                self.inputs = layout.latent + actions
+                self.inputs = layout.latent + layout.spec.known
             self.policy = mlp([self.inputs, *layout.hidden, actions], ACTIVATIONS[layout.activation])
         self.learner_state: dict[str, Tensor] = {}
         """What else the learner needs for a warm start, such as TD3's critics."""
         self.requires_grad_(False)
         self.reset()
 
-    def observe(self, readings: Tensor, actions: Tensor) -> Tensor:
-        """The policy's input, from [..., history, sensors] and [..., history, actions]."""
-        seen = self.observer(readings, actions)
-        return seen if self.layout.latent is None else torch.cat([seen, actions[..., -1, :]], -1)
+    def observe(self, readings: Tensor, known: Tensor) -> Tensor:
+        """The policy's input, from [..., history, sensors] and [..., history, known]."""
+        if isinstance(self.observer, History):
+            return self.observer(readings, known)
+        return policy_input(self.observer, readings, known)
 
-    def forward(self, readings: Tensor, actions: Tensor) -> Tensor:
-        action = self.policy(self.observe(readings, actions))
+    def forward(self, readings: Tensor, known: Tensor) -> Tensor:
+        action = self.policy(self.observe(readings, known))
         return action.tanh() if self.layout.squash else action.clamp(-1, 1)
 
     def reset(self) -> None:
         self._recent = Recent(self.layout)
 
     def act(self, observation: np.ndarray, exploration: np.ndarray | float = 0.0) -> np.ndarray:
-        """The action in [-1, 1] for one reading of every sensor. It is zero until the history is full.
+        """The action in [-1, 1] for one observation. The actuators rest until the history is full.
 
         `exploration` is added here, so that the observer knows what was really sent.
         """
         self._recent.add_reading(observation)
-        action = np.zeros(len(self.spec.actions), np.float32)
+        action = self._rest.copy()
         if self._recent.full:
-            action[:] = np.clip(self(*self._recent.tensors).numpy() + exploration, -1, 1)
+            action[:] = (self(*self._recent.tensors).numpy() + exploration).clip(-1, 1)
         self._recent.add_action(action)
         return action
 

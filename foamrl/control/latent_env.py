@@ -9,6 +9,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 from torch import Tensor
 
+from foamrl.control.controller import policy_input
 from foamrl.control.latent_system import LatentSystem
 from foamrl.errors import InputError
 from foamrl.systems.actions import checked_action
@@ -18,7 +19,7 @@ class LatentVecEnv(VecEnv):
     """`count` episodes of `steps` steps, all advanced by one call of each network.
 
     An observation is what the policy gets when deployed: the observer's estimate of the latent state
-    from simulated sensors, then the last action. `shaped` adds the learner's own costs and disturbances.
+    from simulated sensors, then the last action and the signals. `shaped` adds the learner's own costs and disturbances.
     """
 
     def __init__(self, system: LatentSystem, count: int, steps: int, shaped: bool = False) -> None:
@@ -29,7 +30,7 @@ class LatentVecEnv(VecEnv):
         self._random = torch.Generator(system.surrogate.device)
         self._random.seed()
         actions = len(system.spec.actions)
-        observations = gymnasium.spaces.Box(-np.inf, np.inf, (system.surrogate.config.latent + actions,))
+        observations = gymnasium.spaces.Box(-np.inf, np.inf, (system.surrogate.latent_size + system.spec.known,))
         self.render_mode = None
         super().__init__(count, observations, gymnasium.spaces.Box(-1.0, 1.0, (actions,)))
 
@@ -66,10 +67,7 @@ class LatentVecEnv(VecEnv):
         return self.system.surrogate.quantities(self.state.latent, self.state.ramp)
 
     def _observe(self) -> np.ndarray:
-        readings, actions = self.state.seen
-        return self._flat(
-            torch.cat([self.system.surrogate.observer(readings, actions), actions[..., -1, :]], -1)
-        )
+        return self._flat(policy_input(self.system.surrogate.observer, *self.state.seen))
 
     def _flat(self, values: Tensor) -> np.ndarray:
         return values.transpose(0, 1).flatten(0, 1)[: self.num_envs].cpu().numpy()

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from foamrl.config import Experiment
 from foamrl.surrogate.assessment import context_steps
-from foamrl.surrogate.dataset import Dataset
-from foamrl.surrogate.dynamics import WARM_UP, Memory
+from foamrl.surrogate.dataset import Dataset, ramp_end
+from foamrl.surrogate.dynamics import Memory
 from foamrl.surrogate.model import Surrogate
 from foamrl.surrogate.observer import SensorFaults
 from foamrl.surrogate.training import draw, normal
@@ -21,6 +21,7 @@ from foamrl.systems.objective import reward
 class State:
     """Every tensor begins [members, starts]: each ensemble member runs its own loop from each start."""
 
+    time: Tensor
     latent: Tensor
     level: Tensor
     """The latent state's running mean over about a period."""
@@ -29,7 +30,7 @@ class State:
     readings: Tensor
     """[..., history + delay, sensors], as the faulty sensors gave them."""
     commands: Tensor
-    """[..., history, actions]"""
+    """[..., history, known]: the controller's own actions, and the signals."""
     faults: SensorFaults
     random: torch.Generator
 
@@ -52,13 +53,15 @@ class LatentSystem:
         self.window = max(self._objective.window, self._agent.shaping.window)
         """Steps of quantities that a reward looks back on."""
         self._periods = self.spec.control_interval / self.spec.time_scale
-        self._sensors, self._ramp, self._latents = data.sensors, data.ramp, surrogate.encode(data)
+        self._time, self._sensors, self._ramp = data.time, data.sensors, data.ramp
+        self._latents, self._actions = surrogate.encode(data), len(self.spec.actions)
 
         self.starts = data.windows(context_steps(surrogate.config, self._hardware) + 1)
         """[starts, steps]: the rows that lead up to each state with enough of a past to start from."""
-        recent, now = surrogate.quantities(self._latents, data.ramp)[self.starts.T], self.starts[:, -1]
-        self.recorded_rewards = reward(self._objective, self.spec.quantities, recent, data.action[now])
-        self._best = self.starts[self.recorded_rewards.topk(math.ceil(len(now) / 3)).indices]
+        recent = surrogate.quantities(self._latents, data.ramp)[self.starts.T]
+        last = data.known[self.starts[:, -1], : self._actions]
+        self.recorded_rewards = reward(self._objective, self.spec.quantities, recent, last)
+        self._best = self.starts[self.recorded_rewards.topk(math.ceil(len(last) / 3)).indices]
 
     def reset(self, count: int, random: torch.Generator) -> State:
         rows = draw(self.starts, (count,), random)
@@ -67,33 +70,40 @@ class LatentSystem:
 
     def start_from(self, starts: Tensor, random: torch.Generator) -> State:
         rows = starts.expand(self.members, -1, -1)
-        config, recent = self.surrogate.config.observer, rows[..., -WARM_UP - 1 :].movedim(-1, 0)
+        config, recent = self.surrogate.config.observer, rows[..., -self.surrogate.dynamics.warm_up_steps - 1 :].movedim(-1, 0)
         faults = SensorFaults(
             config, self._hardware, self.surrogate.sensor_scaling.spread, rows.shape[:2], random
         )
         return State(
+            time=self._time[recent[-1]],
             latent=self._latents[recent[-1]],
             level=self._latents[rows].mean(-2),
             ramp=self._ramp[recent[-1]],
             memory=self.surrogate.dynamics.warm_up(self._latents[recent], self._ramp[recent]),
             readings=faults(self._sensors[rows[..., -config.history - self._hardware.delay :]]),
-            commands=self._ramp[rows[..., -config.history :]].chunk(2, -1)[1],
+            commands=ramp_end(self._ramp[rows[..., -config.history :]]),
             faults=faults,
             random=random,
         )
 
     def advance(self, state: State, command: Tensor, shaped: bool) -> State:
         """With `shaped`, the flow is made harder to control than the surrogate believes it is."""
-        position = state.ramp[..., command.shape[-1] :]
-        ramp = torch.cat(
-            [position, actuate(self._hardware, self.spec.control_interval, position, command)], -1
-        )
+        before, time = ramp_end(state.ramp), state.time
+        position = actuate(self._hardware, self.spec.control_interval, before[..., : self._actions], command)
+        signals = []
+        if self.spec.signals:
+            time = time + self.spec.control_interval
+            signals = [torch.from_numpy(self.spec.signals_at(time.cpu().numpy())).to(command)]
+            command = torch.cat([command, *signals], -1)
+        ramp = torch.cat([before, position, *signals], -1)
         latent, memory = self.surrogate.dynamics(state.latent, ramp, state.memory)
-        if shaped:
+        if shaped and self._agent.disturbance:
             latent = latent.add(normal(latent.shape, state.random), alpha=self._agent.disturbance)
+        if shaped and self._agent.margin:
             latent = latent.lerp(state.level, -self._agent.margin * self._periods)
         reading = state.faults(self.surrogate.sensors(latent, ramp).unsqueeze(-2))
         return State(
+            time=time,
             latent=latent,
             level=state.level.lerp(latent, min(self._periods, 1)),
             ramp=ramp,
@@ -109,7 +119,7 @@ class LatentSystem:
 
         With `shaped`, the learner's own costs are taken off the objective.
         """
-        action, agent = ramp.chunk(2, -1)[1], self._agent
+        action, agent = ramp_end(ramp)[..., : self._actions], self._agent
         value = reward(self._objective, self.spec.quantities, recent, action)
         if not shaped:
             return value

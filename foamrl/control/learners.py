@@ -15,7 +15,7 @@ def train_controller(
     layout = ControllerLayout(
         spec=surrogate.spec,
         observer=surrogate.config.observer,
-        latent=surrogate.config.latent,
+        latent=surrogate.latent_size,
         hidden=agent.training.hidden,
         activation="relu" if agent.learner == "td3" else "tanh",
     )

@@ -38,7 +38,7 @@ class _AgentView(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarra
         self._recent = Recent(self._controller.layout)
         self._recent.add_reading(observation)
         while not self._recent.full:
-            self.step(np.zeros(len(self._controller.spec.actions), np.float32))
+            self.step(self._controller.spec.rest)
         return self._view(), info
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:

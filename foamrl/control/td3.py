@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 from stable_baselines3 import TD3
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise, VectorizedActionNoise
@@ -45,13 +44,14 @@ class _BatchNoise(VectorizedActionNoise):
 
 
 class _TwoRateTd3(TD3):
-    """TD3.train gives actor and critics the same rate. Here each has its own, falling to zero."""
+    """TD3.train gives actor and critics the same rate. Here each has its own."""
 
-    rates: tuple[float, float]
+    config: learning.Td3
 
     def _update_learning_rate(self, optimizers: Any) -> None:
-        for optimiser, rate in zip(optimizers, self.rates, strict=True):
-            update_learning_rate(optimiser, rate * min(1, 2 * max(self._current_progress_remaining, 0)))
+        share = min(1, 2 * max(self._current_progress_remaining, 0)) if self.config.anneal else 1
+        for optimiser, rate in zip(optimizers, (self.config.actor_rate, self.config.rate), strict=True):
+            update_learning_rate(optimiser, rate * share)
 
 
 def train_by_td3(system: LatentSystem, controller: Controller, agent: learning.Agent, lesson: Lesson) -> None:
@@ -70,7 +70,7 @@ def train_by_td3(system: LatentSystem, controller: Controller, agent: learning.A
         n_steps=config.return_steps,
         gradient_steps=0,
         action_noise=_BatchNoise(np.full(len(spec.actions), config.exploration), env.num_envs),
-        target_policy_noise=config.exploration / 2,
+        target_policy_noise=config.smoothing,
         policy_kwargs={
             "net_arch": {"pi": list(config.hidden), "qf": list(config.critic)},
             "activation_fn": ACTIVATIONS[controller.layout.activation],
@@ -79,7 +79,7 @@ def train_by_td3(system: LatentSystem, controller: Controller, agent: learning.A
         seed=lesson.seed,
         device=system.surrogate.device,
     )
-    model.rates = (config.actor_rate, config.rate)
+    model.config = config
     model.set_logger(Logger(None, []))
     for actor, critic in [(model.actor, model.critic), (model.actor_target, model.critic_target)]:
         actor.mu.load_state_dict(controller.policy.state_dict())
@@ -91,10 +91,9 @@ def train_by_td3(system: LatentSystem, controller: Controller, agent: learning.A
             lesson.tick()
         return True
 
-    with torch.enable_grad():
-        # One episode of the present policy fills the buffer before the first update.
-        model.learn(env.steps * env.num_envs, log_interval=None)  # type: ignore[arg-type]
-        model.gradient_steps = config.updates
-        model.learn(calls * env.num_envs, tick, log_interval=None)  # type: ignore[arg-type]
+    # One episode of the present policy fills the buffer before the first update.
+    model.learn(env.steps * env.num_envs, log_interval=None)  # type: ignore[arg-type]
+    model.gradient_steps = config.updates
+    model.learn(calls * env.num_envs, tick, log_interval=None)  # type: ignore[arg-type]
     controller.policy.load_state_dict(model.actor.mu.state_dict())
     controller.learner_state = dict(model.critic.state_dict())

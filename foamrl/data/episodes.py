@@ -1,8 +1,13 @@
 """Episode files: HDF5, described in docs/formats.md."""
 
+import io
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import h5py
+import numpy as np
+from pydantic import ValidationError
 
 from foamrl.errors import InputError
 from foamrl.storage import FORMAT_VERSION, atomic, check_format
@@ -12,7 +17,9 @@ from foamrl.systems.spec import Spec
 
 def save_episode(path: Path, episode: Episode, origin: str = "") -> None:
     """`origin` says how the episode was made."""
-    with atomic(path) as draft, h5py.File(draft, "w") as file:
+    # HDF5 can crash when a disk fills under it, so it writes to memory.
+    image = io.BytesIO()
+    with h5py.File(image, "w") as file:
         file.attrs.update(
             format_version=FORMAT_VERSION,
             spec=episode.spec.model_dump_json(),
@@ -21,15 +28,51 @@ def save_episode(path: Path, episode: Episode, origin: str = "") -> None:
         )
         for name in ARRAYS:
             file[name] = getattr(episode, name)
+    with atomic(path) as draft:
+        draft.write_bytes(image.getbuffer())
 
 
-def load_episode(path: Path) -> Episode:
+def load_episode(path: str | Path) -> Episode:
+    return _read(Path(path), lazy=False)
+
+
+def open_episode(path: Path) -> Episode:
+    """An episode whose snapshots are read only when they are indexed."""
+    return _read(path, lazy=True)
+
+
+@dataclass(frozen=True)
+class StoredFields:
+    """Stands in for an array of snapshots. It holds no file open and no page mapped between reads."""
+
+    path: Path
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> Any:
+        if isinstance(rows, slice) and rows.step is None:
+            start, stop, _ = rows.indices(len(self))
+            offset = self.offset + start * self.dtype.itemsize * int(np.prod(self.shape[1:]))
+            return StoredFields(self.path, offset, (stop - start, *self.shape[1:]), self.dtype)
+        return np.array(np.memmap(self.path, self.dtype, "r", self.offset, self.shape)[rows])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[...], dtype)
+
+
+def _read(path: Path, lazy: bool) -> Episode:
     try:
-        with h5py.File(path, "r") as file:
+        with h5py.File(path, "r", locking=False) as file:
             check_format(path, file.attrs["format_version"])
-            arrays = {name: file[name][()] for name in ARRAYS}
-            return Episode(
-                Spec.model_validate_json(file.attrs["spec"]), **arrays, ending=file.attrs["ending"]
-            )
-    except (OSError, KeyError) as error:
+            fields, spec = file["fields"], Spec.model_validate_json(file.attrs["spec"])
+            # Only an uncompressed array has an offset.
+            offset = fields.id.get_offset() if lazy else None
+            arrays = {name: file[name][()] for name in ARRAYS if name != "fields"}
+            arrays["fields"] = StoredFields(path, offset, fields.shape, fields.dtype) if offset else fields[()]
+            return Episode(spec, **arrays, ending=file.attrs["ending"])
+    except (OSError, KeyError, ValidationError) as error:
         raise InputError(f"{path} is not a whole foamrl episode: {error}") from error

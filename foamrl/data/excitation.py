@@ -16,8 +16,8 @@ def correlated_noise(random: np.random.Generator, spec: Spec, steps: int) -> np.
     return noise
 
 
-def excitation(random: np.random.Generator, spec: Spec, steps: int) -> np.ndarray:
-    """[steps, actions]: bursts of sinusoids near the system's own frequency, offsets and noise."""
+def excitation(random: np.random.Generator, spec: Spec, steps: int, offset: float = 0.3) -> np.ndarray:
+    """[steps, actions]: bursts of sinusoids near the system's own frequency, offsets up to `offset`, and noise."""
     periods = np.arange(1, steps + 1) * spec.control_interval / spec.time_scale
     burst = (periods // BURST_PERIODS).astype(int)
 
@@ -25,7 +25,9 @@ def excitation(random: np.random.Generator, spec: Spec, steps: int) -> np.ndarra
         return random.uniform(low, high, (burst[-1] + 1, len(spec.actions)))[burst]
 
     wave = draw(0.4, 1.1) * np.sin(2 * np.pi * (draw(0.7, 1.3) * periods[:, None] + draw(0, 1)))
-    return np.clip(wave + draw(-0.3, 0.3) + 0.25 * correlated_noise(random, spec, steps), -1, 1)
+    steady = draw(-offset, offset)
+    # A large offset leaves less room to swing in.
+    return np.clip(wave * np.minimum(1, 1.3 - abs(steady)) + steady + 0.25 * correlated_noise(random, spec, steps), -1, 1)
 
 
 class Playback:
@@ -43,10 +45,10 @@ class Playback:
 
 
 class Sinusoid:
-    """A policy that ignores the sensors and swings every actuator. `frequency` is in Hz."""
+    """A policy that ignores the sensors and swings every actuator about its rest. `frequency` is in Hz."""
 
     def __init__(self, spec: Spec, amplitude: float, frequency: float) -> None:
-        self._amplitude = np.full(len(spec.actions), amplitude, np.float32)
+        self._rest, self._amplitude = spec.rest, amplitude
         self._advance = 2 * np.pi * frequency * spec.control_interval
         self.reset()
 
@@ -55,4 +57,4 @@ class Sinusoid:
 
     def act(self, observation: np.ndarray) -> np.ndarray:
         self._steps += 1
-        return self._amplitude * np.float32(np.sin(self._advance * self._steps))
+        return self._rest + np.float32(self._amplitude * np.sin(self._advance * self._steps))

@@ -8,6 +8,7 @@
 #include "cellPointWeight.H"
 #include "forces.H"
 #include "interpolationCellPoint.H"
+#include "surfaceFields.H"
 #include "volFields.H"
 
 #include <cerrno>
@@ -97,12 +98,57 @@ public:
 };
 
 
-// Fields at fixed points. Each point belongs to one rank, and reads zero on the others.
+// Fields at fixed points, in the flow or on the nearest faces of a patch.
+// Each point belongs to one rank, and reads zero on the others.
 class Sample
 {
     const fvMesh& mesh_;
-    wordList fields_;
+    const wordList fields_;
+    const pointField points_;
+    const label patch_;
+    const scalar reach_;
+    // The cell or face of each point that this rank owns, or -1.
+    labelList places_;
     PtrList<cellPointWeight> weights_;
+
+    label nearestFace(const point& at) const
+    {
+        const polyPatch& patch = mesh_.boundaryMesh()[patch_];
+        label nearest = -1;
+        scalar least = GREAT;
+        forAll(patch, i)
+        {
+            const scalar distance = patch[i].nearestPoint(at, mesh_.points()).distance();
+            if (distance < least)
+            {
+                least = distance;
+                nearest = i;
+            }
+        }
+        return least <= returnReduce(least, minOp<scalar>()) && least < reach_ ? nearest : -1;
+    }
+
+    // The rank that owns each point, or -1.
+    labelList locate()
+    {
+        (void)mesh_.tetBasePtIs();
+        labelList owners(points_.size());
+        forAll(points_, i)
+        {
+            places_[i] = patch_ < 0 ? mesh_.findCell(points_[i]) : nearestFace(points_[i]);
+            owners[i] = places_[i] < 0 ? -1 : Pstream::myProcNo();
+        }
+        Pstream::listCombineReduce(owners, maxEqOp<label>());
+        forAll(points_, i)
+        {
+            if (owners[i] != Pstream::myProcNo()) places_[i] = -1;
+            if (places_[i] >= 0 && patch_ < 0)
+            {
+                weights_.set(i, new cellPointWeight(mesh_, points_[i], places_[i]));
+            }
+        }
+        return owners;
+    }
 
     template<class Type>
     bool append(const word& name, DynamicList<double>& message) const
@@ -111,10 +157,12 @@ class Sample
         if (!field) return false;
 
         const interpolationCellPoint<Type> interpolator(*field);
-        Field<Type> values(weights_.size(), Zero);
-        forAll(weights_, i)
+        Field<Type> values(points_.size(), Zero);
+        forAll(points_, i)
         {
-            if (weights_.set(i)) values[i] = interpolator.interpolate(weights_[i]);
+            if (places_[i] < 0) continue;
+            values[i] =
+                patch_ < 0 ? interpolator.interpolate(weights_[i]) : field->boundaryField()[patch_][places_[i]];
         }
         Pstream::listCombineGather(values, plusEqOp<Type>());
         for (direction d = 0; d < pTraits<Type>::nComponents; ++d)
@@ -126,37 +174,27 @@ class Sample
 
 public:
 
-    // Appends to `inside` whether each point lies in the mesh.
-    Sample(const fvMesh& mesh, const dictionary& dict, DynamicList<double>& inside)
+    // Appends to `layout` whether each point was found, then the number of values at each.
+    Sample(const fvMesh& mesh, const dictionary& dict, DynamicList<double>& layout)
     :
         mesh_(mesh),
-        fields_(dict.get<wordList>("fields"))
+        fields_(dict.get<wordList>("fields")),
+        points_(dict.get<List<point>>("points")),
+        patch_(mesh.boundaryMesh().findPatchID(dict.getOrDefault<word>("patch", word::null))),
+        reach_(dict.getOrDefault<scalar>("reach", 0)),
+        places_(points_.size()),
+        weights_(points_.size())
     {
-        const pointField points(dict.get<List<point>>("points"));
-        (void)mesh.tetBasePtIs();
-
-        labelList cells(points.size());
-        labelList owners(points.size());
-        forAll(points, i)
-        {
-            cells[i] = mesh.findCell(points[i]);
-            owners[i] = cells[i] < 0 ? -1 : Pstream::myProcNo();
-        }
-        Pstream::listCombineReduce(owners, maxEqOp<label>());
-
-        weights_.resize(points.size());
-        forAll(points, i)
-        {
-            if (owners[i] == Pstream::myProcNo())
-            {
-                weights_.set(i, new cellPointWeight(mesh, points[i], cells[i]));
-            }
-            inside.append(owners[i] >= 0);
-        }
+        for (const label owner : locate()) layout.append(owner >= 0);
+        DynamicList<double> values;
+        append(values);
+        layout.append(values.size()/points_.size());
     }
 
-    void append(DynamicList<double>& message) const
+    void append(DynamicList<double>& message)
     {
+        // Sensors on a moving wall go with it. Those in the flow stay where they are.
+        if (mesh_.topoChanging() || (mesh_.changing() && patch_ < 0)) locate();
         for (const word& name : fields_)
         {
             if (!append<scalar>(name, message) && !append<vector>(name, message))
@@ -167,6 +205,35 @@ public:
                     << flatOutput(mesh_.sortedNames<volVectorField>()) << exit(FatalError);
             }
         }
+    }
+};
+
+
+// What the fluid does to a set of patches: force, moment, and the power that their flux brings in.
+class Load : public functionObjects::forces
+{
+    const labelList patches_;
+
+public:
+
+    Load(const word& name, const Time& runTime, const dictionary& dict)
+    :
+        forces(name, runTime, dict),
+        patches_(mesh_.boundaryMesh().patchSet(dict.get<wordRes>("patches")).sortedToc())
+    {}
+
+    void append(DynamicList<double>& message)
+    {
+        calcForcesMoments();
+        for (const scalar part : forceEff()) message.append(part);
+        for (const scalar part : momentEff()) message.append(part);
+
+        const auto& U = lookupObject<volVectorField>("U").boundaryField();
+        const auto& p = lookupObject<volScalarField>("p").boundaryField();
+        const auto& phi = lookupObject<surfaceScalarField>("phi").boundaryField();
+        scalar power = 0;
+        for (const label i : patches_) power -= gSum(phi[i]*(p[i] + 0.5*magSqr(U[i])));
+        message.append(power);
     }
 };
 
@@ -195,6 +262,7 @@ public:
     scalar value(const scalar time) const override
     {
         if (component_ >= ramp.to.size()) return 0;
+        if (ramp.duration == 0) return ramp.to[component_];
         const scalar share = min(max((time - ramp.start)/ramp.duration, scalar(0)), scalar(1));
         return (1 - share)*ramp.from[component_] + share*ramp.to[component_];
     }
@@ -211,35 +279,37 @@ public:
 makeScalarFunction1(foamrlAction);
 
 
-class foamrlBridge : public functionObjects::forces
+class foamrlBridge : public functionObjects::fvMeshFunctionObject
 {
     enum Command { ADVANCE, WRITE, STOP };
 
     Channel channel_;
+    PtrList<Load> loads_;
     PtrList<Sample> samples_;
+
+    // The control loop acts on the clock, which function objects hold as const.
+    Time& clock() const { return const_cast<Time&>(time_); }
+
+    scalar remaining() const { return ramp.start + ramp.duration - time_.value(); }
 
     void exchange()
     {
-        calcForcesMoments();
         DynamicList<double> message;
         message.append(time_.value());
-        message.append(gMax(mag(lookupObject<volVectorField>(UName_).primitiveField())));
-        for (const scalar part : forceEff()) message.append(part);
-        for (const scalar part : momentEff()) message.append(part);
-        for (const Sample& sample : samples_) sample.append(message);
+        message.append(gMax(mag(lookupObject<volVectorField>("U").primitiveField())));
+        for (Load& load : loads_) load.append(message);
+        for (Sample& sample : samples_) sample.append(message);
 
-        // The control loop acts on the clock, which function objects hold as const.
-        Time& clock = const_cast<Time&>(time_);
         for (;;)
         {
             channel_.send(message);
             const List<double> order(channel_.receive(1 + ramp.to.size()));
             if (order[0] == WRITE)
             {
-                clock.writeNow();
+                clock().writeNow();
                 continue;
             }
-            if (order[0] == STOP) clock.setEndTime(clock.value());
+            if (order[0] == STOP) clock().setEndTime(time_.value());
 
             ramp.start = time_.value();
             ramp.from = ramp.to;
@@ -254,25 +324,19 @@ public:
 
     foamrlBridge(const word& name, const Time& runTime, const dictionary& dict)
     :
-        forces(name, runTime, dict),
+        fvMeshFunctionObject(name, runTime, dict),
         channel_(runTime.globalPath())
     {
-        for (const wordRe& patch : dict.get<wordRes>("patches"))
+        for (const entry& load : dict.subDict("forces"))
         {
-            if (mesh_.boundaryMesh().indices(patch).empty())
-            {
-                FatalErrorInFunction
-                    << "There is no patch " << patch << ". The mesh has "
-                    << flatOutput(mesh_.boundaryMesh().names()) << exit(FatalError);
-            }
+            loads_.append(new Load(load.keyword(), runTime, load.dict()));
         }
-
-        DynamicList<double> inside;
+        DynamicList<double> layout;
         for (const entry& sample : dict.subDict("samples"))
         {
-            samples_.append(new Sample(mesh_, sample.dict(), inside));
+            samples_.append(new Sample(mesh_, sample.dict(), layout));
         }
-        channel_.send(inside);
+        channel_.send(layout);
 
         ramp.duration = dict.get<scalar>("interval");
         ramp.to.resize(dict.get<label>("actions"), 0);
@@ -281,7 +345,18 @@ public:
 
     bool execute() override
     {
-        if (time_.value() > ramp.start + ramp.duration - 0.5*time_.deltaTValue()) exchange();
+        if (remaining() < 0.25*time_.deltaTValue()) exchange();
+        return true;
+    }
+
+    // Called only where the step is adaptive. Equal steps then land on the end of the interval.
+    bool adjustTimeStep() override
+    {
+        if (ramp.duration > 0)
+        {
+            const scalar steps = max(ceil(remaining()/time_.deltaTValue() - 1e-6), 1.0);
+            clock().setDeltaT(remaining()/steps, false);
+        }
         return true;
     }
 

@@ -1,9 +1,8 @@
-"""Python's end of the bridge: one pimpleFoam process, advanced one control interval at a time.
+"""Python's end of the bridge: one solver, advanced one control interval at a time.
 
-Two named pipes in the case folder carry float64 values. Python sends a command and the action.
-The solver sends a count and that many values: first, whether each sampled point is in the mesh;
-then, after each command, the time, the top speed, force (3), moment (3) and the sampled fields,
-component by component.
+Two named pipes in the case folder carry float64 values. Python sends a command and each actuator's value.
+The solver sends a count and that many values: first the layout of the samples; then, after each command,
+the time, the top speed, the forces and the sampled fields, component by component. readings.py reads both.
 """
 
 import os
@@ -13,7 +12,6 @@ import subprocess
 import time
 import weakref
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import Self
@@ -21,13 +19,16 @@ from typing import Self
 import numpy as np
 
 from foamrl.config import Flow
-from foamrl.errors import InputError, SolverError
+from foamrl.errors import DivergedError, SolverError
+from foamrl.foam import dictionaries
 from foamrl.foam.installation import OpenFoam, ending, failure
 from foamrl.foam.plugin import build_plugin
+from foamrl.foam.readings import Decoder, Reading
+from foamrl.foam.survey import Survey
 
 # No physical flow past a body reaches this multiple of the speeds that drive it.
 DIVERGED_SPEED = 20
-SNAPSHOT_CHANNELS = ("u", "v", "p")
+EVERY_STEP = 0.0
 
 
 class Command(IntEnum):
@@ -36,74 +37,50 @@ class Command(IntEnum):
     STOP = 2
 
 
-@dataclass(frozen=True)
-class Reading:
-    time: float
-    cd: float
-    cl: float
-    power: float
-    """Power that turns the body, over that of a unit Cd at the reference velocity."""
-    probes: np.ndarray
-    """[sensors]"""
-    snapshot: np.ndarray
-    """[3, ny, nx]: u, v and p, zero outside the mesh. Empty where no snapshot was asked for."""
-
-
-def _grid(flow: Flow) -> list[tuple[float, float]]:
-    window = flow.snapshot
-    xs, ys = np.linspace(*window.x, window.points[0]), np.linspace(*window.y, window.points[1])
-    return [(x, y) for y in ys.tolist() for x in xs.tolist()]
-
-
-def _dictionary(flow: Flow, interval: float, grid: list[tuple[float, float]]) -> str:
-    def sample(fields: str, points: list[tuple[float, float]]) -> str:
-        return f"{{ fields ({fields}); points ({' '.join(f'({x!r} {y!r} 0)' for x, y in points)}); }}"
-
-    x, y = flow.body.centre
-    return f"""bridge
-{{
-    type foamrlBridge; interval {interval!r}; actions 1;
-    patches ({" ".join(flow.body.patches)}); CofR ({x!r} {y!r} 0);
-    rho rhoInf; rhoInf 1; writeToFile false;
-    samples
-    {{
-        probes {sample(flow.probe_field, list(flow.probes))}
-        snapshot {sample("U p" if grid else "", grid)}
-    }}
-}}
-"""
-
-
 class Bridge:
-    """A live solver on a prepared case. `reading` is its latest state."""
+    """A live solver on a staged case. `reading` is its latest state."""
 
-    def __init__(self, foam: OpenFoam, case: Path, flow: Flow, interval: float, snapshots: bool) -> None:
-        self._case, self._flow, self._omega = case, flow, 0.0
-        grid = _grid(flow) if snapshots else []
-        self._rows = flow.snapshot.points[1] if snapshots else 0
-        (case / "system" / "bridge").write_text(_dictionary(flow, interval, grid))
-        plugin = build_plugin(foam)
+    def __init__(
+        self, foam: OpenFoam, case: Path, flow: Flow, survey: Survey, interval: float, sampling: bool = True
+    ) -> None:
+        self._foam, self._case, self._flow, self._program = foam, case, flow, survey.program
+        self._linkage = np.array(flow.linkage).reshape(len(flow.actuators), len(flow.leaders))
+        self.actuators = np.zeros(len(flow.actuators))
+        """The value that each was last sent."""
+        (case / "system" / "bridge").write_text(dictionaries.bridge(flow, survey, interval, sampling))
+        self._plugin = ("-lib", f'("{build_plugin(foam)}")')
+        if flow.ranks > 1:
+            split = f"numberOfSubdomains {flow.ranks};\nmethod scotch;\n"
+            (case / "system" / "decomposeParDict").write_text(dictionaries.header("decomposeParDict") + split)
+            foam.run(case, "decomposePar", "-latestTime", *self._plugin, seconds=flow.stall_seconds)
 
         held = ExitStack()
         self.kill = weakref.finalize(self, held.close)
         try:
             self._commands = self._open_pipe(held, "commands.pipe")
             self._readings = self._open_pipe(held, "readings.pipe")
-            self.process = foam.start(case, "pimpleFoam", "-lib", f'("{plugin}")')
+            self.process = foam.start(case, self._program, *self._plugin, ranks=flow.ranks)
             held.callback(self.process.wait, 60)
             held.callback(self.process.kill)
-            self._check_inside(self._receive().astype(bool))
+            self.decode = Decoder(flow, self._receive())
+            self._speed_limit = np.inf
             self.reading = self._read()
+            self._speed_limit = DIVERGED_SPEED * max(_driving_speed(flow), self.reading.top_speed)
         except BaseException:
             self.kill()
             raise
 
-    def advance(self, omega: float) -> Reading:
-        """Ramp the rotation to `omega` rad/s over one interval."""
-        self._omega = omega
+    def advance(self, actions: np.ndarray | None = None) -> Reading:
+        """Ramp to `actions`, in the actuators' units, over one interval. The default is rest."""
+        self.actuators = 0 * self.actuators if actions is None else self._linkage @ actions
         self._send(Command.ADVANCE)
         self.reading = self._read()
         return self.reading
+
+    def reconstruct(self) -> None:
+        """After `close`, join what several ranks have written."""
+        if self._flow.ranks > 1:
+            self._foam.run(self._case, "reconstructPar", *self._plugin, seconds=self._flow.stall_seconds)
 
     def write(self) -> None:
         """Write the present state as a time folder."""
@@ -133,14 +110,14 @@ class Bridge:
         held.callback(os.close, pipe)
         return pipe
 
-    def _fail(self, cause: str) -> SolverError:
+    def _fail(self, cause: str, kind: type[SolverError] = SolverError) -> SolverError:
         self.kill()
-        return failure(self._case, "pimpleFoam", cause)
+        return failure(self._case, self._program, cause, kind)
 
     def _send(self, command: Command) -> None:
         if not self.kill.alive:
             raise SolverError("The solver has ended. Reset the environment to start another.")
-        os.write(self._commands, np.array([command, self._omega], np.float64).tobytes())
+        os.write(self._commands, np.array([command, *self.actuators], np.float64).tobytes())
 
     def _receive(self) -> np.ndarray:
         deadline = time.monotonic() + self._flow.stall_seconds
@@ -159,8 +136,9 @@ class Bridge:
         while rest:
             if readable.poll(200):
                 rest = rest[os.readv(self._readings, [rest]) :]
-            elif (code := self.process.poll()) == -signal.SIGFPE:
-                raise self._fail("diverged (floating-point exception)")
+            # mpirun passes a rank's signal on as an exit code.
+            elif (code := self.process.poll()) in (-signal.SIGFPE, signal.SIGFPE, 128 + signal.SIGFPE):
+                raise self._fail("diverged (floating-point exception)", DivergedError)
             elif code is not None:
                 raise self._fail(f"{ending(code)} before it answered")
             elif time.monotonic() > deadline:
@@ -169,31 +147,19 @@ class Bridge:
                 )
         return values
 
-    def _check_inside(self, inside: np.ndarray) -> None:
-        probes = self._flow.probes
-        if outside := [f"{index} at {list(at)}" for index, at in enumerate(probes) if not inside[index]]:
-            raise InputError(f"system.probes: outside the mesh: probe {', '.join(outside)}.")
-        self._grid_points = len(inside) - len(probes)
-        if self._grid_points and not inside[len(probes) :].any():
-            raise InputError("system.snapshot: the window lies outside the mesh.")
-
     def _read(self) -> Reading:
-        values, body = self._receive(), self._flow.body
-        now, speed, drag, lift, _, _, _, torque = values[:8].tolist()
-        driving_speed = max(body.velocity, self._flow.action_limit * body.length / 2)
-        if not np.isfinite(values).all() or speed > DIVERGED_SPEED * driving_speed:
+        values = self._receive()
+        if not np.isfinite(values).all() or values[1] > self._speed_limit:
             raise self._fail(
-                f"diverged at t = {now:g} s, with a top speed of {speed:.3g} m/s. "
-                "Try a smaller system.max_time_step or a finer mesh"
+                f"diverged at t = {values[0]:g} s, with a top speed of {values[1]:.3g} m/s. "
+                "Try a smaller time step, smaller actions or a finer mesh",
+                DivergedError,
             )
-        split = len(values) - 4 * self._grid_points
-        grids = values[split:].reshape(4, self._rows, self._flow.snapshot.points[0])
-        unit = 0.5 * body.velocity**2 * body.length * body.depth
-        return Reading(
-            time=now,
-            cd=drag / unit,
-            cl=lift / unit,
-            power=-torque * self._omega / (unit * body.velocity),
-            probes=values[8:split].astype(np.float32),
-            snapshot=grids[[0, 1, 3]].astype(np.float32),
-        )
+        return self.decode(values, self.actuators)
+
+
+def _driving_speed(flow: Flow) -> float:
+    body = flow.body
+    # A jet's slot is taken to be a hundredth of the body's length.
+    per_unit = {"rotation": body.length / 2, "jet": 100 / (body.length * body.depth), "normal": 1}
+    return max([body.velocity, *(per_unit[a.kind] * flow.limit_of(a) for a in flow.leaders.values())])

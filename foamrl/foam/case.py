@@ -1,86 +1,141 @@
-"""Turn the templates under `cases/` into an OpenFOAM case folder."""
+"""A meshed case in the cache, and the working copies that solvers run in."""
 
+import gzip
+import logging
 import shutil
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PyFoam.Basics.TemplateFile import TemplateFile
 
-from foamrl.config import CASES, Flow
-from foamrl.errors import InputError, SolverError
+from foamrl.config import BuiltinFlow, Flow, OwnFlow
+from foamrl.config.times import Periods
+from foamrl.errors import FoamrlError, InputError
+from foamrl.foam import dictionaries, own_case
+from foamrl.foam.dictionaries import FOREVER
 from foamrl.foam.installation import OpenFoam
+from foamrl.foam.survey import Survey, read_controls, survey
+from foamrl.foam.templates import build_mesh, render_case, write_files
+from foamrl.storage import cache_folder, key_of, make_once, read_model, scratch_folder
 
-FOREVER = 1e9
-LIVE_ACTION = "type foamrlAction;\ncomponent 0;\n"
+log = logging.getLogger(__name__)
 
-
-@cache
-def _template(text: str) -> TemplateFile:
-    return TemplateFile(content=text, engine="jinja2")
-
-
-def render_case(
-    flow: Flow,
-    *,
-    coupled: bool = False,
-    text_output: bool = False,
-    end_time: float = FOREVER,
-    write_interval: float = FOREVER,
-) -> dict[str, str]:
-    """The text of each file of the case, by its path in the case folder."""
-    if not (CASES / flow.case / "0").is_dir():
-        raise InputError(f"system.case: there is no built-in case named {flow.case!r}.")
-    values = {
-        **dict(flow),
-        "refinement": flow.refinement,
-        "time_step": flow.time_step,
-        "coupled": coupled,
-        "text_output": text_output,
-        "end_time": end_time,
-        "write_interval": write_interval,
-    }
-    files = {"constant/action0": LIVE_ACTION}
-    for folder in (CASES / "base", CASES / flow.case):
-        for path in sorted(folder.glob("[0cs]*/*")):
-            files[str(path.relative_to(folder))] = _template(path.read_text()).getString(values) + "\n"
-    return files
+WAIT_SECONDS = 6 * 3600
+MESH = Path("constant", "polyMesh")
 
 
-def write_files(case: Path, files: Mapping[str, str]) -> None:
-    for name, text in files.items():
-        (case / name).parent.mkdir(parents=True, exist_ok=True)
-        (case / name).write_text(text)
+@dataclass(frozen=True)
+class Case:
+    folder: Path
+    survey: Survey
+
+    def stage(
+        self, work: Path, flow: Flow, state: Path | None = None, write_interval: float = FOREVER, text: bool = False
+    ) -> None:
+        """Make `work` a coupled case that starts from the time folder `state`, or from the case's own start."""
+
+        def unneeded(folder: str, names: list[str]) -> list[str]:
+            place = Path(folder).relative_to(self.folder)
+            if place == Path():
+                return [name for name in names if state and own_case.time_of(name) is not None]
+            return [name for name in names if place / name == MESH]
+
+        shutil.copytree(self.folder, work, ignore=unneeded, dirs_exist_ok=True)
+        (work / MESH).symlink_to(self.folder / MESH)
+        if state:
+            shutil.copytree(state, work / state.name)
+        else:
+            append(work / self.survey.start / "U", dictionaries.actuator_conditions(flow, self.survey))
+        write_files(work, {f"constant/action{k}": dictionaries.live_action(k) for k in range(len(flow.actuators))})
+        functions = (dictionaries.text_output(flow, self.survey) if text else "") + '    #include "bridge"\n'
+        append(work / "system/controlDict", dictionaries.controls(flow, self.survey, write_interval, functions))
+
+    def check(self, flow: Flow) -> None:
+        """Refuse settings that the case cannot honour."""
+        facts, source = self.survey, flow.folder if isinstance(flow, OwnFlow) else "the case"
+        named = {
+            "body.patches": flow.body.patches,
+            **{f"forces.{name}": patches for name, patches in flow.forces.items()},
+            "actuators": [flow.patch_of(actuator) for actuator in flow.actuators],
+            "sensors": [group.patch for group in flow.sensors if group.patch],
+        }
+        usable = [name for name, patch in facts.patches.items() if patch.kind in ("wall", "patch")]
+        for key, patches in named.items():
+            if wrong := [patch for patch in patches if patch not in usable]:
+                raise InputError(
+                    f"system.{key}: {source} has no wall or plain patch {wrong[0]}. It has {', '.join(usable)}."
+                )
+        if not isinstance(flow, OwnFlow):
+            return
+        if wrong := [name for name in flow.functions if name not in facts.functions]:
+            raise InputError(f"system.functions: {source}/system/controlDict has no function object {wrong[0]}.")
+        steps = flow.control_interval / facts.time_step
+        typed = not isinstance(flow.control_interval, Periods)
+        if typed and not facts.adaptive and abs(steps - round(steps)) > 1e-6 * steps:
+            raise InputError(
+                f"system.control_interval: the fixed time step of {facts.time_step:g} s in {source}/system/controlDict "
+                f"does not divide {flow.control_interval:g} s. Try {max(round(steps), 1) * facts.time_step:.10g}."
+            )
 
 
-def build_mesh(foam: OpenFoam, case: Path) -> None:
-    # A failed blockMesh would leave an older mesh for the solver to run on.
-    shutil.rmtree(case / "constant" / "polyMesh", ignore_errors=True)
-    foam.run(case, "blockMesh")
-    foam.run(case, "renumberMesh", "-overwrite", "-no-fields")
+def append(path: Path, text: str) -> None:
+    """Add to a file of a copy, which may be compressed or kept as `.orig`."""
+    packed, template = path.with_name(f"{path.name}.gz"), path.with_name(f"{path.name}.orig")
+    if not path.exists():
+        path.write_bytes(gzip.decompress(packed.read_bytes()) if packed.exists() else template.read_bytes())
+    with path.open("a") as file:
+        file.write(f"\n#inputMode merge\n{text}")
 
 
-def restore(case: Path, flow: Flow, mesh: Path, state: Path) -> None:
-    """Give the case a mesh, and make the time folder `state` its time 0."""
-    # The backward scheme quietly restarts at first order without the previous step's fields.
-    needed = ["U", "p", "phi", *(["U_0", "phi_0"] if flow.solver == "fast" else [])]
-    if missing := [name for name in needed if not (state / name).is_file()]:
-        raise SolverError(f"The start state {state} lacks {', '.join(missing)}. Delete {state.parent}.")
-    shutil.copytree(mesh, case / "constant" / "polyMesh")
-    shutil.copytree(state, case / "0", dirs_exist_ok=True, ignore=shutil.ignore_patterns("uniform"))
-    # The scheme also reads the previous step's length, and is first order while the index is below 2.
-    clock = f'value 0;\nname "0";\nindex 2;\ndeltaT {flow.time_step};\ndeltaT0 {flow.time_step};\n'
-    header = "FoamFile { version 2.0; format ascii; class dictionary; object time; }\n"
-    write_files(case, {"0/uniform/time": header + clock})
+def make_replayable(work: Path, start: str, interval: float, values: np.ndarray) -> None:
+    """Make a coupled case stock. `values[k]`, one for each actuator, is reached at the end of control step k."""
+    times = float(start) + interval * np.arange(len(values) + 1)
+    for index, column in enumerate(values.T):
+        write_files(work, {f"constant/action{index}": dictionaries.action_table(times, np.r_[0, column])})
+    control = work / "system/controlDict"
+    limits = f"startFrom startTime; startTime {start}; endTime {float(times[-1])!r};\n"
+    control.write_bytes(control.read_bytes().replace(b'    #include "bridge"\n', b"") + limits.encode())
+    (work / "system/bridge").unlink(missing_ok=True)
+    (work / "case.foam").touch()
 
 
-def make_replayable(case: Path, flow: Flow, omega: np.ndarray, write_interval: float = FOREVER) -> None:
-    """Make a coupled case stock: `omega[k]`, in rad/s, is reached at the end of control step k."""
-    rows = "".join(
-        f"    ({step * flow.control_interval!r} {float(value)!r})\n" for step, value in enumerate([0, *omega])
-    )
-    end_time = len(omega) * flow.control_interval
-    files = render_case(flow, text_output=True, end_time=end_time, write_interval=write_interval)
-    table = f"type table;\nvalues\n(\n{rows});\n"
-    write_files(case, {"system/controlDict": files["system/controlDict"], "constant/action0": table})
+def prepare(foam: OpenFoam, flow: Flow) -> Case:
+    if isinstance(flow, OwnFlow):
+        return prepare_own(foam, Path(flow.folder), flow.start)
+    assert isinstance(flow, BuiltinFlow)
+    files = render_case(flow)
+
+    def make(work: Path) -> None:
+        write_files(work, files)
+        build_mesh(foam, work)
+
+    return _cached(foam, f"{flow.case}-{key_of(foam.build, files)}", "0", make)
+
+
+def prepare_own(foam: OpenFoam, folder: Path, wanted_start: float | None = None) -> Case:
+    own_case.check_is_case(folder)
+    start = own_case.start_of(folder, wanted_start)
+
+    def make(work: Path) -> None:
+        log.info("Copying %s, and meshing the copy if need be (once)", folder)
+        own_case.copy_inputs(folder, start, work)
+        read_controls(foam, work)
+        own_case.complete(foam, work, start)
+
+    try:
+        return _cached(foam, f"own-{key_of(foam.build, own_case.digest_of(folder, start))}", start, make)
+    except FoamrlError as error:
+        raise type(error)(f"{folder}: {error}") from None
+
+
+def _cached(foam: OpenFoam, name: str, start: str, make: Callable[[Path], None]) -> Case:
+    def write(out: Path) -> None:
+        with scratch_folder() as work:
+            make(work)
+            (work / "survey.json").write_text(survey(foam, work, start).model_dump_json())
+            shutil.copytree(work, out, ignore=shutil.ignore_patterns(".*", "log.*", "postProcessing"))
+
+    folder = cache_folder() / "cases" / name
+    make_once(folder, write, WAIT_SECONDS)
+    return Case(folder, read_model(folder / "survey.json", Survey))

@@ -3,7 +3,6 @@
 import logging
 import math
 import shutil
-import tempfile
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,21 +10,23 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from foamrl.config import Flow
-from foamrl.foam.bridge import Bridge
-from foamrl.foam.case import build_mesh, render_case, restore, write_files
+from foamrl.config import BuiltinFlow, Flow
+from foamrl.errors import SolverError
+from foamrl.foam import dictionaries
+from foamrl.foam.bridge import EVERY_STEP, Bridge
+from foamrl.foam.case import WAIT_SECONDS, Case, prepare
 from foamrl.foam.installation import OpenFoam
+from foamrl.foam.own_case import time_of
 from foamrl.foam.shedding import cycles
-from foamrl.storage import cache_folder, key_of, make_once
+from foamrl.storage import cache_folder, key_of, make_once, read_model, scratch_folder
 
 log = logging.getLogger(__name__)
 
 STARTS = 32
-WAIT_SECONDS = 6 * 3600
 # Part of the cache key: raise it when a change to the spin-up changes the states it gives.
-RECIPE = 1
+RECIPE = 2
 # Times in units of length / velocity.
-KICK_START, KICK_END, TYPICAL_PERIOD, WINDOW, LONGEST = 3.0, 9.6, 3.3, 12.0, 300.0
+KICK_START, KICK_END, TYPICAL_PERIOD, WINDOW, LONGEST_WINDOW = 3.0, 9.6, 3.3, 12.0, 48.0
 # Largest relative change from cycle to cycle of a developed flow, and largest swing of a steady one.
 CYCLE_TOLERANCE, STEADY_TOLERANCE = 3e-4, 1e-3
 
@@ -35,88 +36,116 @@ class SpinUp(BaseModel, frozen=True):
     period: float
     """The shedding period in s. A steady flow has a nominal one."""
     strouhal: float | None
+    cd_mean: float
     cd_max: float
+    cl_rms: float
     cl_max: float
+    files: list[str]
+    """What each start state holds."""
 
 
 @dataclass(frozen=True)
 class DevelopedFlow:
+    case: Case
     folder: Path
     spin_up: SpinUp
 
-    def restore(self, case: Path, flow: Flow, start: int) -> None:
-        restore(case, flow, self.folder / "polyMesh", self.folder / f"start-{start}")
+    def state(self, start: int) -> Path:
+        """The time folder of a start."""
+        (state,) = (self.folder / f"start-{start}").iterdir()
+        # The backward scheme quietly restarts at first order without the previous step's fields.
+        if missing := [name for name in self.spin_up.files if not (state / name).exists()]:
+            raise SolverError(f"The start state {state} lacks {', '.join(missing)}. Delete {self.folder}.")
+        return state
 
 
 def develop(foam: OpenFoam, flow: Flow) -> DevelopedFlow:
-    # The slow settings only have to finish what the fast ones began.
-    seed = develop(foam, flow.model_copy(update={"solver": "fast"})) if flow.solver == "paper" else None
-    key = key_of(RECIPE, foam.build, render_case(flow), flow.body, seed and seed.folder.name)
-    folder = cache_folder() / "flows" / f"{flow.case}-{key}"
-    make_once(folder, partial(_spin_up, foam, flow, seed), WAIT_SECONDS)
-    return DevelopedFlow(folder, SpinUp.model_validate_json((folder / "spin-up.json").read_text()))
+    case, seed = prepare(foam, flow), None
+    case.check(flow)
+    if isinstance(flow, BuiltinFlow) and flow.solver == "paper":
+        # The slow settings only have to finish what the fast ones began.
+        seed = develop(foam, flow.model_copy(update={"solver": "fast"}))
+    conditions = dictionaries.actuator_conditions(flow, case.survey)
+    controls = dictionaries.controls(flow, case.survey, 0, "")
+    links = flow.linkage, flow.body, flow.spin_up, seed and seed.folder.name
+    folder = cache_folder() / "flows" / f"{case.folder.name}-{key_of(RECIPE, conditions, controls, links)}"
+    make_once(folder, partial(_spin_up, foam, flow, case, seed), WAIT_SECONDS)
+    return DevelopedFlow(case, folder, read_model(folder / "spin-up.json", SpinUp))
 
 
-def _spin_up(foam: OpenFoam, flow: Flow, seed: DevelopedFlow | None, out: Path) -> None:
-    log.info("Developing the flow: Re %g, %s mesh, %s settings (once)", flow.reynolds, flow.mesh, flow.solver)
-    with tempfile.TemporaryDirectory(prefix="foamrl-") as case:
-        _spin_up_in(Path(case), foam, flow, seed, out)
-
-
-def _spin_up_in(case: Path, foam: OpenFoam, flow: Flow, seed: DevelopedFlow | None, out: Path) -> None:
-    out.mkdir()
-    write_files(case, render_case(flow))
-    if seed:
-        seed.restore(case, flow, 0)
-    else:
-        build_mesh(foam, case)
-    write_files(case, {"system/controlDict": render_case(flow, coupled=True)["system/controlDict"]})
+def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None, out: Path) -> None:
+    # One rank, so that the start states do not depend on how many the episodes have.
+    flow = flow.model_copy(update={"ranks": 1})
     unit = flow.body.length / flow.body.velocity
+    with scratch_folder() as work:
+        case.stage(work, flow, seed and seed.state(0))
+        # Sensors that cannot be read are refused before the long run.
+        Bridge(foam, work, flow, case.survey, EVERY_STEP).close()
+        log.info("Developing the flow, for at most %g s (once)", flow.spin_up * unit)
+        before = set(work.iterdir())
+        with Bridge(foam, work, flow, case.survey, EVERY_STEP, sampling=False) as solver:
+            began = solver.reading.time
+            if not seed and not float(case.survey.start):
+                _kick(solver, flow, unit)
+            history = _settle(solver, unit, began + flow.spin_up * unit)
+            periods = cycles(*history).period
+            sheds = len(periods) > 0 and not _steady(history)
+            period = float(periods.mean()) if sheds else TYPICAL_PERIOD * unit
 
-    with Bridge(foam, case, flow, flow.time_step, snapshots=False) as solver:
-        if not seed:
-            # A few swings of the body start the shedding sooner than it would start unaided.
-            for now in np.arange(0, KICK_END, flow.time_step / unit):
-                solver.advance(math.sin(2 * math.pi * max(now - KICK_START, 0) / TYPICAL_PERIOD) / unit)
-        history = _settle(solver, flow.time_step / unit)
-        periods = cycles(*history).period
-        sheds = len(periods) > 0 and not _steady(history)
-        period = float(periods.mean()) if sheds else TYPICAL_PERIOD * unit
+            first = solver.reading.time
+            for start in range(STARTS):
+                solver.write()
+                while (now := solver.advance().time) < first + (start + 0.75) * period / STARTS:
+                    pass
+        written = [path for path in set(work.iterdir()) - before if time_of(path.name) is not None]
+        written.sort(key=lambda path: float(path.name))
+        files = sorted(path.name for path in written[0].iterdir())
+        for start, state in enumerate(written):
+            (out / f"start-{start}").mkdir(parents=True)
+            shutil.move(state, out / f"start-{start}")
 
-        steps = max(round(period / flow.time_step), STARTS)
-        for start in range(STARTS):
-            solver.write()
-            for _ in range((start + 1) * steps // STARTS - start * steps // STARTS):
-                solver.advance(0)
-
-    _, *written = sorted(case.glob("[0-9]*"), key=lambda path: float(path.name))
-    for start, state in enumerate(written):
-        shutil.move(state, out / f"start-{start}")
-    shutil.move(case / "constant" / "polyMesh", out / "polyMesh")
-    last = history[:, -steps - 1 :]
+    time, cd, cl = history[:, history[0] > history[0, -1] - period]
     spin_up = SpinUp(
-        simulated_time=solver.reading.time,
+        simulated_time=now - began,
         period=period,
         strouhal=unit / period if sheds else None,
-        cd_max=last[1].max(),
-        cl_max=last[2].max(),
+        cd_mean=cd.mean(),
+        cd_max=cd.max(),
+        cl_rms=cl.std(),
+        cl_max=cl.max(),
+        files=files,
     )
     (out / "spin-up.json").write_text(spin_up.model_dump_json())
 
 
-def _settle(solver: Bridge, step: float) -> np.ndarray:
+def _kick(solver: Bridge, flow: Flow, unit: float) -> None:
+    """A few swings of the actuators start the shedding sooner than it would start unaided."""
+    body = flow.body
+    sizes = {"rotation": 1 / unit, "jet": 0.03 * body.velocity * body.length * body.depth, "normal": 0.05 * body.velocity}
+    size = np.array([sizes[actuator.kind] for actuator in flow.leaders.values()])
+    while len(size) and (now := solver.reading.time / unit) < min(KICK_END, flow.spin_up / 2):
+        solver.advance(size * math.sin(2 * math.pi * max(now - KICK_START, 0) / TYPICAL_PERIOD))
+
+
+def _settle(solver: Bridge, unit: float, end: float) -> np.ndarray:
     """Run unforced until the flow is steady or repeats. Returns the last [time, cd, cl] x steps."""
-    rows: list[tuple[float, float, float]] = []
-    window = round(WINDOW / step)
-    while len(rows) * step < LONGEST:
-        for _ in range(window // 8 + 1):
-            reading = solver.advance(0)
-            rows.append((reading.time, reading.cd, reading.cl))
-        history = np.array(rows[-window:]).T
-        if len(rows) >= window and (_steady(history) or _repeats(history)):
+    rows: list[tuple[float, ...]] = []
+    while True:
+        pause = min(solver.reading.time + WINDOW / 8 * unit, end)
+        while len(rows) < 3 or solver.reading.time < pause:
+            reading = solver.advance()
+            rows.append((reading.time, *reading.quantities[:2]))
+        record, now = np.array(rows).T, rows[-1][0]
+        # The shortest window that holds two whole cycles.
+        for window in np.arange(WINDOW, LONGEST_WINDOW + 1, WINDOW / 2) * unit:
+            history = record[:, record[0] > now - window]
+            if _steady(history) or len(cycles(*history).period) > 1:
+                break
+        if now - rows[0][0] >= window and (_steady(history) or _repeats(history)):
             return history
-    log.warning("The flow is neither steady nor periodic after %g s; episodes start there.", rows[-1][0])
-    return history
+        if now >= end:
+            log.warning("The flow is neither steady nor periodic at t = %g s; episodes start there.", now)
+            return history[:, history[0] >= (rows[0][0] + now) / 2]
 
 
 def _steady(history: np.ndarray) -> bool:
@@ -126,5 +155,5 @@ def _steady(history: np.ndarray) -> bool:
 def _repeats(history: np.ndarray) -> bool:
     found = cycles(*history)
     return len(found.period) > 1 and all(
-        abs(series[-1] / series[-2] - 1) < CYCLE_TOLERANCE for series in (found.cd_mean, found.cl_rms)
+        abs(series[-1] - series[-2]) < CYCLE_TOLERANCE * abs(series[-2]) for series in (found.cd_mean, found.cl_rms)
     )

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,13 @@ log = logging.getLogger(__name__)
 VERSION = "2412"
 SETUP_SECONDS = 3600
 FOAM_VARIABLES = ("WM_", "FOAM_")
+# For versions 4 and 5. MPICH behaves so by default.
+OPEN_MPI_SETTINGS = {
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
 
 
 @dataclass(frozen=True)
@@ -34,13 +42,21 @@ class OpenFoam:
     def find(self, program: str) -> str | None:
         return shutil.which(program, path=self.environment.get("PATH"))
 
-    def start(self, folder: Path, program: str, *arguments: str) -> subprocess.Popen[bytes]:
+    def start(self, folder: Path, program: str, *arguments: str, ranks: int = 1) -> subprocess.Popen[bytes]:
         """Start a program in `folder`, with its output in `log.<program>` there."""
+        command, environment = [program, *arguments], {**self.environment, "PWD": str(folder)}
+        if ranks > 1:
+            if not self.find("mpirun"):
+                raise SolverError(f"system.ranks is {ranks}, but the OpenFOAM in {self.root} has no mpirun.")
+            command = ["mpirun", "-np", str(ranks), *command, "-parallel"]
+            # All ranks stay on this node, and unbound, so that concurrent solvers do not share cores.
+            environment = {k: v for k, v in environment.items() if not k.startswith(("SLURM_", "PMI"))}
+            environment |= OPEN_MPI_SETTINGS
         with (folder / f"log.{program}").open("wb") as output:
             return subprocess.Popen(
-                [program, *arguments],
+                command,
                 cwd=folder,
-                env={**self.environment, "PWD": str(folder)},
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
@@ -55,16 +71,24 @@ class OpenFoam:
             except subprocess.TimeoutExpired:
                 raise failure(folder, program, f"did not finish in {seconds:g} s") from None
             finally:
-                process.kill()
+                # The whole group, since a script has programs of its own.
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
         if code:
             raise failure(folder, program, f"failed: it {ending(code)}")
+
+    def ask(self, folder: Path, program: str, *arguments: str) -> str | None:
+        """What a quick program prints, or None if it fails."""
+        environment = {**self.environment, "PWD": str(folder)}
+        done = subprocess.run([program, *arguments], cwd=folder, env=environment, capture_output=True, timeout=600)
+        return None if done.returncode else done.stdout.decode(errors="replace")
 
 
 def ending(code: int) -> str:
     return f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
 
 
-def failure(folder: Path, program: str, cause: str) -> SolverError:
+def failure(folder: Path, program: str, cause: str, kind: type[SolverError] = SolverError) -> SolverError:
     """An error that ends with the tail of the program's log, stack trace left out."""
     with (folder / f"log.{program}").open("rb") as output:
         output.seek(max(0, output.seek(0, os.SEEK_END) - 20_000))
@@ -72,7 +96,7 @@ def failure(folder: Path, program: str, cause: str) -> SolverError:
     fatal = text.find("--> FOAM FATAL")
     lines = [line[:200] for line in text[max(fatal, 0) :].splitlines() if re.match(r"\s*[^#\s]", line)]
     tail = lines[:15] if fatal >= 0 else lines[-15:]
-    return SolverError(f"{program} {cause}. Its log ends:\n" + "\n".join(f"    {line}" for line in tail))
+    return kind(f"{program} {cause}. Its log ends:\n" + "\n".join(f"    {line}" for line in tail))
 
 
 def _identify(environment: Mapping[str, str]) -> OpenFoam | None:
@@ -99,7 +123,12 @@ def _own() -> OpenFoam | None:
     # Another OpenFOAM's variables would send this one to the wrong libraries.
     clean = {k: v for k, v in os.environ.items() if not k.startswith((*FOAM_VARIABLES, "LD_LIBRARY_PATH"))}
     path = f"{prefix / 'bin'}{os.pathsep}{clean.get('PATH', os.defpath)}"
-    return _identify({**clean, "WM_PROJECT_DIR": str(prefix), "PATH": path})
+    # conda-forge's programs look for the MPI build of Pstream under this name, and else take the serial one.
+    if not (prefix / "lib" / "sys-mpich").exists():
+        with suppress(OSError):
+            (prefix / "lib" / "sys-mpich").symlink_to("mpich-3.3")
+    places = {"WM_PROJECT_DIR": str(prefix), "FOAM_TUTORIALS": str(prefix / "tutorials"), "PATH": path}
+    return _identify({**clean, **places, "FOAM_API": VERSION, "FOAM_MPI": "sys-mpich"})
 
 
 def find_openfoam() -> OpenFoam | None:

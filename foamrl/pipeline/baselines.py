@@ -1,20 +1,19 @@
 """Other ways to a controller, for the same validation: none, open loop, and model-free learning."""
 
 import logging
-from itertools import product
+from itertools import count, product, takewhile
 
 from foamrl.control.model_free import ALGORITHMS, train_model_free
 from foamrl.data.episodes import save_episode
 from foamrl.errors import InputError
 from foamrl.pipeline.collection import training_job
-from foamrl.pipeline.jobs import Swing
+from foamrl.pipeline.policies import Swing
 from foamrl.pipeline.learning import feedback
 from foamrl.pipeline.run_folder import Run
 from foamrl.pipeline.statistics import judged_steps
 from foamrl.storage import key_of, seed_of
 from foamrl.surrogate.training import Lesson
 from foamrl.systems.episode import Episode
-from foamrl.systems.flow import FlowEnv, flow_key
 from foamrl.systems.hardware import with_hardware
 from foamrl.systems.rollout import Recorder
 from foamrl.systems.spec import Spec
@@ -33,7 +32,9 @@ def check_method(method: str) -> None:
 
 
 def learn_baseline(run: Run, method: str, spec: Spec) -> None:
-    run.start_afresh()
+    if not spec.actions and method != "none":
+        raise InputError("The system has no actuator, so there is no controller to find.")
+    run.start_afresh(run.live.key)
     if method == "none":
         run.adopt_controller(Swing(), method)
     elif method == "sinusoid":
@@ -52,7 +53,7 @@ def _search_sinusoids(run: Run, spec: Spec) -> None:
         # A shorter episode would take a slow beat for a gain.
         duration = experiment.validation.duration
         jobs = [
-            training_job(experiment, "sinusoid", len(scores) + i, s, duration) for i, s in enumerate(swings)
+            training_job(run, "sinusoid", len(scores) + i, s, duration) for i, s in enumerate(swings)
         ]
         with run.stage("collect"):
             files = run.simulate("Trying sinusoids", jobs)
@@ -78,30 +79,33 @@ def _model_free(run: Run, method: str) -> None:
     if episodes < 1 or steps <= history:
         raise InputError(f"{method} needs rounds.budget to hold two episodes of more than {history} steps.")
     key = key_of(
-        flow_key(flow), experiment.seed, experiment.objective, experiment.hardware, history, steps, episodes
+        run.live.key, experiment.seed, experiment.objective, experiment.hardware, history, steps, episodes
     )
     file = f"models/{method}-{key}.safetensors"
-    files = [f"episodes/{method}-{index}-{key}.h5" for index in range(episodes)]
+
+    def episode_file(index: int) -> str:
+        return f"episodes/{method}-{index}-{key}.h5"
 
     with run.stage("train"):
         run.ledger.on_policy = run.simulate(
-            "Observing", [training_job(experiment, "still", 0, Swing(), duration)]
+            "Observing", [training_job(run, "still", 0, Swing(), duration)]
         )
         if not (run.folder / file).exists():
-            (still,), unwritten = run.load(run.ledger.on_policy), iter(files)
+            (still,), unwritten = run.load(run.ledger.on_policy), map(episode_file, count())
 
             def keep(episode: Episode) -> None:
                 save_episode(run.folder / next(unwritten), episode, origin=method)
 
             decisions = episodes * (steps - history + 1)
             env = with_hardware(
-                Recorder(FlowEnv(flow, experiment.objective, steps), keep), experiment.hardware
+                Recorder(run.live.environment(experiment.objective, steps), keep), experiment.hardware
             )
-            with env, run.task(f"Training {method} in pimpleFoam", decisions) as tick:
+            with env, run.task(f"Training {method} in {run.live.solver}", decisions) as tick:
                 lesson = Lesson(seed_of(experiment.seed, method), tick=tick)
                 controller = train_model_free(
                     env, algorithm, history, decisions, still, experiment.objective, lesson
                 )
             controller.save(run.folder / file)
-        run.ledger.on_policy += files
+        # A system that ends episodes early makes more of them.
+        run.ledger.on_policy += takewhile(lambda name: (run.folder / name).exists(), map(episode_file, count()))
         run.adopt_controller(feedback(run, file), method)

@@ -6,16 +6,22 @@ from typing import Any
 
 from rich.progress import Progress
 
-from foamrl.config import Experiment, Source, load_experiment
+from foamrl.config import Experiment, Flow, Source, load_experiment
+from foamrl.config.loading import name_for
+from foamrl.config.objective import RewardFunction
+from foamrl.config.system import Recordings
 from foamrl.errors import InputError
-from foamrl.pipeline import collection, validation
+from foamrl.pipeline import collection, given, validation
 from foamrl.pipeline.ledger import Ledger
-from foamrl.pipeline.run_folder import REPORT, Run, default_folder, open_run, stored_experiment
-from foamrl.pipeline.validation import Results
+from foamrl.pipeline.results import load_results, save_results, unvalidated_results
+from foamrl.pipeline.run_folder import RESULTS, Run, default_folder, open_run, stored_experiment
+from foamrl.report.summary import Results
 from foamrl.storage import atomic
 
 Overrides = Mapping[str, Any]
-TRAINING_KEYS = ("seed", "device", "threads", "hardware")
+TRAINING_KEYS = ("seed", "device", "threads", "hardware", "slurm")
+FIT_KEYS = ("surrogate", *TRAINING_KEYS)
+TRAIN_KEYS = ("agent", "objective", *TRAINING_KEYS)
 
 
 def resolve(
@@ -42,19 +48,31 @@ def run(
     overrides: Overrides | None = None,
     quick: bool = False,
     progress: Progress | None = None,
+    objective: RewardFunction | None = None,
 ) -> Results:
-    """Learn a controller, validate it and write the report. Returns the contents of `results.json`."""
+    """Learn a controller, validate it and write the report. Returns the contents of `results.json`.
+
+    Recorded data gives a controller that is not validated, and a system without actuators only a surrogate.
+    """
     from foamrl.pipeline import learning, rounds
 
     experiment, folder = resolve(experiment, out, seed, overrides, quick)
-    rounds.plan_rounds(experiment)
     learning.device_of(experiment)
     with open_run(folder, experiment, progress) as work, learning.repeatable_torch(experiment):
-        learning.check_lengths(experiment, collection.set_up(work))
-        work.start_afresh()
+        if isinstance(experiment.system, Recordings):
+            collection.import_recordings(work, objective)
+            rounds.learn_offline(work)
+            return _conclude(work, unvalidated_results(work))
+        spec = collection.set_up(work, objective)
+        rounds.plan_rounds(work.experiment)
+        learning.check_lengths(work.experiment, spec)
+        work.start_afresh(work.live.key)
         collection.collect(work)
+        if not spec.actions:
+            rounds.learn_offline(work)
+            return _conclude(work, unvalidated_results(work))
         rounds.learn_in_rounds(work)
-        return _conclude(work)
+        return _conclude(work, validation.validate(work))
 
 
 def baseline(method: str, experiment: Experiment, folder: Path, progress: Progress | None = None) -> Results:
@@ -63,19 +81,34 @@ def baseline(method: str, experiment: Experiment, folder: Path, progress: Progre
     baselines.check_method(method)
     with open_run(folder, experiment, progress) as work, learning.repeatable_torch(experiment):
         baselines.learn_baseline(work, method, collection.set_up(work))
-        return _conclude(work)
+        return _conclude(work, validation.validate(work))
 
 
 def collect(experiment: Experiment, folder: Path, progress: Progress | None = None) -> Ledger:
     with open_run(folder, experiment, progress) as work:
         collection.set_up(work)
-        # Episodes of the same system add to what the folder holds. Those of another must not mix with it.
-        if work.ledger.episodes and load_experiment(folder).system == experiment.system:
-            work.adopt_experiment()
-        else:
-            work.start_afresh()
+        collection.keep_compatible(work)
         collection.collect(work)
         return work.ledger
+
+
+def import_data(experiment: Experiment, folder: Path) -> Ledger:
+    if not isinstance(experiment.system, Recordings):
+        raise InputError("The experiment lists no data to import: its [system] has no `sources`.")
+    with open_run(folder, experiment) as work:
+        collection.import_recordings(work)
+        return work.ledger
+
+
+def submit_collection(experiment: Experiment, folder: Path, progress: Progress | None = None) -> None:
+    """Put the excitation episodes in Slurm's queue, and leave them for `collect` to pick up."""
+    from foamrl.pipeline.slurm import SlurmExecutor
+
+    with open_run(folder, load_experiment(experiment, {"executor": "slurm"}), progress) as work:
+        collection.set_up(work)
+        collection.keep_compatible(work)
+        assert isinstance(work.executor, SlurmExecutor)
+        work.executor.launch(collection.excitation_jobs(work))
 
 
 def fit(
@@ -85,7 +118,7 @@ def fit(
     from foamrl.surrogate.blocks import check_blocks
 
     check_blocks(blocks)
-    experiment = stored_experiment(folder, overrides, ("surrogate", *TRAINING_KEYS))
+    experiment = stored_experiment(folder, overrides, FIT_KEYS)
     with open_run(folder, experiment, progress) as work, learning.repeatable_torch(experiment):
         with work.stage("fit"):
             start = learning.current_surrogate(work) if blocks else None
@@ -97,7 +130,7 @@ def fit(
 def train(folder: Path, overrides: Overrides, progress: Progress | None = None) -> Ledger:
     from foamrl.pipeline import learning
 
-    experiment = stored_experiment(folder, overrides, ("agent", "objective", *TRAINING_KEYS))
+    experiment = stored_experiment(folder, overrides, TRAIN_KEYS)
     with open_run(folder, experiment, progress) as work, learning.repeatable_torch(experiment):
         controller = learning.train(work)
         for entry in work.ledger.rounds:
@@ -108,40 +141,83 @@ def train(folder: Path, overrides: Overrides, progress: Progress | None = None) 
 
 
 def validate(
-    folder: Path, overrides: Overrides, keep_case: bool, progress: Progress | None = None
+    source: Source,
+    overrides: Overrides | None = None,
+    keep_case: bool = False,
+    progress: Progress | None = None,
+    policy: object = None,
+    out: str | Path | None = None,
+    objective: RewardFunction | None = None,
 ) -> Results:
-    sections = ("system", "hardware", "validation", "objective", "seed", "workers")
-    with open_run(folder, stored_experiment(folder, overrides, sections), progress) as work:
-        validation.check_can_validate(work)
-        collection.set_up(work)
-        return _conclude(work, keep_case)
+    """Test the controller of the run folder `source`, or else `policy` on the experiment `source`.
+
+    A policy is a function of the observation, an object with `act` and `reset`, or the path of an ONNX file,
+    an action table or a run folder. It gets a run folder of its own.
+    """
+    if policy is not None:
+        policy = given.resolve_policy(policy)
+        experiment, folder = resolve_given(source, policy, out, overrides)
+    elif out is not None or isinstance(source, Experiment):
+        raise InputError("Without a policy, give a run folder and no other folder for the output.")
+    else:
+        sections = ("system", "hardware", "validation", "objective", "seed", *validation.PLACE_KEYS)
+        folder = Path(source)
+        experiment = stored_experiment(folder, overrides or {}, sections)
+    if keep_case and not isinstance(experiment.system, Flow):
+        raise InputError("Only a flow has an OpenFOAM case to keep.")
+    with open_run(folder, experiment, progress) as work:
+        if policy is None:
+            validation.check_can_validate(work)
+        elif work.ledger.episodes:
+            raise InputError(f"{folder} holds a run with its own episodes. Choose another folder for the policy.")
+        collection.set_up(work, objective)
+        if policy is not None:
+            given.adopt_given(work, policy)
+        return _conclude(work, validation.validate(work, keep_case))
 
 
-def report(folder: Path) -> Path:
+def resolve_given(
+    source: Source, policy: object, out: str | Path | None, overrides: Overrides | None
+) -> tuple[Experiment, Path]:
+    # A Python object lives in this process, and may keep state between its calls.
+    place = {} if isinstance(policy, Path) else {"executor": "local", "workers": 1}
+    return resolve(source, out, None, {**(overrides or {}), **place}, False, name_for(given.name_of(policy)))
+
+
+def report(folder: Path, beside: Path | None = None) -> Path:
+    """Of whatever the folder holds. `beside` is another validated run, such as a model-free one, to show too."""
     from foamrl.report.page import write_report
 
+    other = (beside, validated_results_in(beside)) if beside else None
     with open_run(folder, stored_experiment(folder, {}, ())) as work:
-        write_report(work.folder, validation.load_results(folder), work.folder / REPORT)
-    return folder / REPORT
+        results = load_results(folder) if (folder / RESULTS).exists() else unvalidated_results(work)
+        return write_report(work.folder, results, work.ledger.surrogate, work.ledger.episodes, other)
+
+
+def validated_results_in(path: Path) -> Results:
+    if not (results := load_results(path))["validated"]:
+        raise InputError(f"{path} is not validated, so it has no result to compare.")
+    return results
 
 
 def compare(paths: Collection[Path], figure: Path) -> dict[str, Results]:
-    from foamrl.report.figures import comparison
+    from foamrl.report.progress import comparison
 
     if figure.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"{figure}: the figure must be a .png, .pdf or .svg file.")
     names = [path.absolute().name for path in paths]
     labels = names if len(set(names)) == len(names) else map(str, paths)
-    runs = {label: validation.load_results(path) for label, path in zip(labels, paths, strict=True)}
+    runs = {label: validated_results_in(path) for label, path in zip(labels, paths, strict=True)}
     with atomic(figure) as draft:
         comparison(runs).savefig(draft, dpi=100)
     return runs
 
 
-def _conclude(work: Run, keep_case: bool = False) -> Results:
+def _conclude(work: Run, results: Results) -> Results:
     from foamrl.report.page import write_report
 
-    results = validation.validate(work, keep_case)
+    if not results["validated"]:
+        save_results(work.folder, results)
     with work.task("Writing the report", None):
-        write_report(work.folder, results, work.folder / results["folder"] / REPORT)
+        write_report(work.folder, results, work.ledger.surrogate, work.ledger.episodes)
     return results

@@ -1,4 +1,4 @@
-"""What foamrl finds on this machine, and what to do about it. It installs nothing."""
+"""What foamrl finds on this machine, and what to do about it."""
 
 import os
 import shlex
@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from foamrl.foam.installation import VERSION, find_openfoam, own_prefix
-from foamrl.foam.plugin import find_headers, plugin_path
+from foamrl.foam.installation import VERSION, find_openfoam, openfoam, own_prefix
+from foamrl.foam.plugin import build_plugin, find_headers, plugin_path
 from foamrl.storage import cache_folder
 
 INSTALLED_GB = 3
@@ -22,8 +22,11 @@ class Finding:
     problem: bool = False
 
 
-def examine() -> Iterator[Finding]:
+def examine(install: bool = False) -> Iterator[Finding]:
     import torch
+
+    if install:
+        build_plugin(openfoam())
 
     linux = sys.platform == "linux"
     yield Finding(

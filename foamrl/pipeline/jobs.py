@@ -1,99 +1,45 @@
 """Serialisable descriptions of real episodes, and the function that carries one out."""
 
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import BaseModel
 
-from foamrl.config import Flow, Hardware, Objective
+from foamrl.config import Hardware, Objective
+from foamrl.config.experiment import AnySystem
 from foamrl.data.episodes import save_episode
-from foamrl.data.excitation import Playback, Sinusoid, correlated_noise, excitation
+from foamrl.pipeline.policies import AnyPolicy, Excite
 from foamrl.storage import key_of
-from foamrl.systems.flow import FlowEnv, flow_key
-from foamrl.systems.rollout import Policy, Tick, rollout
-from foamrl.systems.spec import Spec
-
-if TYPE_CHECKING:
-    from foamrl.control.controller import Controller
-
-
-class Excite(BaseModel, frozen=True):
-    kind: Literal["excitation"] = "excitation"
-
-
-class Swing(BaseModel, frozen=True):
-    """An open-loop sinusoid. The default is no control."""
-
-    kind: Literal["sinusoid"] = "sinusoid"
-    amplitude: float = 0.0
-    frequency: float = 0.0
-
-
-class Feedback(BaseModel, frozen=True):
-    kind: Literal["feedback"] = "feedback"
-    file: str
-    """The controller, from the run folder."""
-    digest: str
-    exploration: float = 0.0
-    explored: float = 0.0
-    """The share of the episode, at its start, that has action noise."""
+from foamrl.systems.live import LiveEnv, LiveSystem
+from foamrl.systems.rollout import Tick, rollout
 
 
 class Job(BaseModel, frozen=True):
     name: str
     """The episode file's path from the run folder, up to the key."""
-    flow: Flow
+    system: AnySystem
+    system_key: str
     hardware: Hardware
-    policy: Excite | Swing | Feedback
+    policy: Excite | AnyPolicy
     steps: int
-    start: int
+    start: int | float
     seed: int
     keep_case: str | None = None
     """Where to leave the OpenFOAM case, from the run folder."""
 
-    @property
+    @cached_property
     def file(self) -> str:
-        inputs = self.model_dump(exclude={"name", "flow", "keep_case"})
-        return f"{self.name}-{key_of(flow_key(self.flow), inputs)}.h5"
+        return f"{self.name}-{key_of(self.model_dump(exclude={'name', 'system', 'keep_case'}))}.h5"
 
-    def environment(self, folder: Path) -> FlowEnv:
+    def is_done(self, folder: Path) -> bool:
+        return all((folder / name).exists() for name in (self.file, self.keep_case or self.file))
+
+    def environment(self, live: LiveSystem, folder: Path) -> LiveEnv:
         # Episodes hold quantities, not rewards, so any objective will do.
-        return FlowEnv(
-            self.flow, Objective(), self.steps, folder / self.keep_case if self.keep_case else None
-        )
+        return live.environment(Objective(), self.steps, folder / self.keep_case if self.keep_case else None)
 
-
-@dataclass
-class _Exploring:
-    controller: "Controller"
-    noise: Playback
-
-    def reset(self) -> None:
-        self.controller.reset()
-        self.noise.reset()
-
-    def act(self, observation: np.ndarray) -> np.ndarray:
-        return self.controller.act(observation, self.noise.act(observation))
-
-
-def _policy(job: Job, folder: Path, spec: Spec) -> Policy:
-    random = np.random.default_rng([job.seed, 1])
-    if isinstance(job.policy, Excite):
-        return Playback(excitation(random, spec, job.steps))
-    if isinstance(job.policy, Swing):
-        return Sinusoid(spec, job.policy.amplitude, job.policy.frequency)
-
-    # Only here is torch needed, so collection starts without it.
-    from foamrl.control.controller import Controller
-
-    noise = job.policy.exploration * correlated_noise(random, spec, job.steps)
-    noise[round(job.policy.explored * job.steps) :] = 0
-    return _Exploring(Controller.load(folder / job.policy.file), Playback(noise))
-
-
-def run_job(job: Job, folder: Path, env: FlowEnv, tick: Tick) -> None:
-    policy = _policy(job, folder, env.system)
-    episode = rollout(env, policy, job.hardware, tick, seed=job.seed, options={"start": job.start})
-    save_episode(folder / job.file, episode, origin=job.model_dump_json())
+    def run(self, env: LiveEnv, folder: Path, tick: Tick) -> None:
+        policy = self.policy.make(folder, env.system, self.steps, np.random.default_rng([self.seed, 1]))
+        episode = rollout(env, policy, self.hardware, tick, seed=self.seed, options={"start": self.start})
+        save_episode(folder / self.file, episode, origin=self.model_dump_json())

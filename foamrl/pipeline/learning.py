@@ -1,6 +1,5 @@
 """The `fit` and `train` stages. They read episode files, and need no OpenFOAM."""
 
-import hashlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,13 +13,11 @@ from foamrl.control.controller import Controller
 from foamrl.control.latent_system import LatentSystem
 from foamrl.control.learners import train_controller
 from foamrl.errors import InputError
-from foamrl.pipeline.jobs import Feedback
+from foamrl.pipeline.policies import Feedback, digest_of
 from foamrl.pipeline.run_folder import Run
 from foamrl.storage import key_of, seed_of
 from foamrl.surrogate.assessment import assess, context_steps
 from foamrl.surrogate.blocks import BLOCKS, blocks_of, keep_blocks
-from foamrl.surrogate.dataset import Dataset
-from foamrl.surrogate.dynamics import WARM_UP
 from foamrl.surrogate.fitting import Fitting
 from foamrl.surrogate.model import Surrogate, SurrogateLayout
 from foamrl.surrogate.training import Lesson
@@ -49,14 +46,20 @@ def repeatable_torch(experiment: Experiment) -> Iterator[None]:
 def check_lengths(experiment: Experiment, spec: Spec) -> None:
     """Refuse episodes that would be too short to fit to, before any is collected."""
     config, flow = experiment.surrogate, experiment.system
-    context = context_steps(config, experiment.hardware)
-    needed = max(context + 1, WARM_UP + spec.steps_in(config.dynamics.horizon))
+    context = _past(experiment, spec)
+    needed = max(context + 1, config.dynamics.warm_up + spec.steps_in(config.dynamics.horizon))
     if (steps := _fitted_steps(experiment, flow.steps_in(experiment.collect.duration))) < needed:
         raise InputError(
             f"collect.duration leaves {steps} control steps to fit to; the surrogate needs {needed}."
         )
     if (steps := flow.steps_in(min([*experiment.rounds.scouting, experiment.rounds.duration]))) <= context:
         raise InputError(f"rounds has an episode of {steps} control steps; it needs {context + 1}.")
+
+
+def _past(experiment: Experiment, spec: Spec) -> int:
+    """Steps that must precede a state for the surrogate to start from it."""
+    config = experiment.surrogate
+    return context_steps(config, experiment.hardware) + (0 if spec.field else config.embedding - 1)
 
 
 def _fitted_steps(experiment: Experiment, steps: int) -> int:
@@ -67,10 +70,11 @@ def _split(run: Run) -> tuple[list[Episode], list[Episode]]:
     """What is fitted to, and what is held out, with enough of its past to start from."""
     if not run.ledger.episodes:
         raise InputError(f"{run.folder} has no episodes yet. Run `foamrl collect` first.")
-    tested = run.ledger.excitation or run.ledger.episodes
+    tested = set(run.ledger.excitation or run.ledger.episodes)
     fitted, held_out = [], []
-    context = context_steps(run.experiment.surrogate, run.experiment.hardware)
-    for file, episode in zip(run.ledger.episodes, run.load(run.ledger.episodes), strict=True):
+    episodes = run.load(run.ledger.episodes)
+    context = _past(run.experiment, episodes[0].spec)
+    for file, episode in zip(run.ledger.episodes, episodes, strict=True):
         cut = _fitted_steps(run.experiment, episode.steps) if file in tested else episode.steps
         fitted.append(episode.part(0, cut))
         if file in tested:
@@ -111,6 +115,8 @@ def fit(
     episodes, _ = _split(run)
     unmeasured = any(np.isnan(episode.quantities).any() for episode in episodes)
     estimator = config.reward == "field" or unmeasured or ("estimator" in blocks and not warm)
+    if estimator and episodes[0].spec.field is None:
+        raise InputError("The CNN-MLP estimator needs snapshots, and this system has no field.")
     layout = SurrogateLayout(spec=episodes[0].spec, config=config, estimator=estimator)
     surrogate = Surrogate(layout, seed_of(experiment.seed, "fit")).to(device)
     if start is None:
@@ -120,7 +126,7 @@ def fit(
     else:
         blocks = keep_blocks(load_surrogate(run, start), surrogate, blocks)
 
-    fitting = Fitting(surrogate, Dataset.of(episodes, device), experiment.hardware)
+    fitting = Fitting(surrogate, surrogate.dataset(episodes), experiment.hardware)
     if start is None:
         fitting.scale()
     for block in (name for name in blocks_of(layout) if name in blocks):
@@ -134,7 +140,7 @@ def fit(
 def adopt_surrogate(run: Run, file: str) -> None:
     """Make a surrogate current, and measure its errors on the held-out data."""
     surrogate = load_surrogate(run, file)
-    held_out = Dataset.of(_split(run)[1], surrogate.device)
+    held_out = surrogate.dataset(_split(run)[1])
     run.ledger.surrogate, run.ledger.errors = file, assess(surrogate, held_out, run.experiment.hardware)
 
 
@@ -145,9 +151,9 @@ def train(run: Run, previous: Feedback | None = None, effort: float = 1.0) -> Fe
     with run.stage("train"):
         if not (run.folder / file).exists():
             surrogate = load_surrogate(run, current_surrogate(run))
-            system = LatentSystem(
-                surrogate, Dataset.of(run.load(run.ledger.episodes), surrogate.device), experiment
-            )
+            if not surrogate.spec.actions:
+                raise InputError("The system has no actuator, so there is no controller to train.")
+            system = LatentSystem(surrogate, surrogate.dataset(run.load(run.ledger.episodes)), experiment)
             start = Controller.load(run.folder / previous.file) if previous else None
             lesson = Lesson(seed_of(experiment.seed, len(run.ledger.episodes), "train"), effort)
             with run.task("Training the agent", lesson.steps(agent.training)) as tick:
@@ -156,4 +162,4 @@ def train(run: Run, previous: Feedback | None = None, effort: float = 1.0) -> Fe
 
 
 def feedback(run: Run, file: str) -> Feedback:
-    return Feedback(file=file, digest=hashlib.sha256((run.folder / file).read_bytes()).hexdigest()[:12])
+    return Feedback(file=file, digest=digest_of(run.folder / file))

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from foamrl.errors import InputError
-from foamrl.pipeline.jobs import Feedback, Swing
-from foamrl.storage import FORMAT_VERSION, check_format, write_text
+from foamrl.pipeline.policies import AnyPolicy
+from foamrl.storage import FORMAT_VERSION, check_format, read_model, write_text
 
 LEDGER = "run.json"
 
@@ -26,17 +26,22 @@ class Round(BaseModel):
 
 
 class _Versioned(BaseModel):
+    format_version: int
+
+
+class Ledger(BaseModel):
     format_version: int = FORMAT_VERSION
-
-
-class Ledger(_Versioned):
     method: str = ""
     """What made the controller: a learner, or a baseline."""
+    given: bool = False
+    """Whether the controller was made elsewhere."""
+    system: str = ""
+    """The key of the system that the episodes are from, where it is known."""
     excitation: list[str] = []
     on_policy: list[str] = []
     surrogate: str | None = None
     errors: dict[str, float] = {}
-    controller: Feedback | Swing | None = None
+    controller: AnyPolicy | None = None
     learned_from: list[str] = []
     """The episodes that there were when the controller was made."""
     rounds: list[Round] = []
@@ -59,8 +64,5 @@ class Ledger(_Versioned):
         path = folder / LEDGER
         if not cls.exists_in(folder):
             raise InputError(f"{folder} is not a run folder: it has no {LEDGER}.")
-        try:
-            check_format(path, _Versioned.model_validate_json(path.read_bytes()).format_version)
-            return cls.model_validate_json(path.read_bytes())
-        except ValidationError as error:
-            raise InputError(f"{path} is damaged: {error}") from None
+        check_format(path, read_model(path, _Versioned).format_version)
+        return read_model(path, cls)

@@ -11,7 +11,7 @@ from foamrl.control.gradient import imagine
 from foamrl.control.latent_system import LatentSystem
 from foamrl.errors import InputError
 from foamrl.pipeline.collection import training_job
-from foamrl.pipeline.jobs import Feedback
+from foamrl.pipeline.policies import Feedback
 from foamrl.pipeline.learning import adopt_surrogate, current_surrogate, fit, load_surrogate, train
 from foamrl.pipeline.ledger import Round
 from foamrl.pipeline.run_folder import Run
@@ -19,7 +19,6 @@ from foamrl.pipeline.statistics import episode_figures, judged_steps
 from foamrl.pipeline.validation import validation_jobs
 from foamrl.surrogate.assessment import assess
 from foamrl.surrogate.blocks import BLOCKS
-from foamrl.surrogate.dataset import Dataset
 from foamrl.systems.episode import Episode
 
 log = logging.getLogger(__name__)
@@ -46,23 +45,29 @@ def plan_rounds(experiment: Experiment) -> list[float]:
     return plan
 
 
+def learn_offline(run: Run) -> None:
+    """One surrogate from the ledger's episodes and, if the system has actuators, one controller."""
+    _refit(run, None, 1.0)
+    if run.load(run.ledger.episodes[:1])[0].spec.actions:
+        run.adopt_controller(train(run), run.experiment.agent.learner)
+
+
 def learn_in_rounds(run: Run) -> None:
-    """From the ledger's excitation episodes to the controller that did best in the real system."""
+    """From the ledger's excitation episodes to the controller that `rounds.keep` asks for."""
     experiment, ledger, config = run.experiment, run.ledger, run.experiment.rounds
-    plan, references = plan_rounds(experiment), validation_jobs(experiment)
+    plan, references = plan_rounds(experiment), validation_jobs(run)
     if len(plan) < 2:
         # With one controller there is no choice to spend flow on.
-        _refit(run, None, 1.0)
-        run.adopt_controller(train(run), experiment.agent.learner)
+        learn_offline(run)
         return
 
     controller, warm_start, candidates = None, None, []
     for number, real_time in enumerate(plan):
         # Training leaves a core free for the uncontrolled episodes that validation will need.
         for job in references[number : number + 1]:
-            run.executor.submit(job)
-        # Warm starts are quick, but they carry their faults along. The last round never scouts.
-        scouting = config.scouts(number) and number < len(plan) - 1
+            run.executor.anticipate(job)
+        # Warm starts are quick, but they carry their faults along. A round that has to give the controller never scouts.
+        scouting = config.scouts(number) and (number < len(plan) - 1 or config.keep == "last")
         effort = config.effort if scouting else 1.0
         _refit(run, warm_start if scouting else None, effort)
         controller = train(run, controller if scouting else None, effort)
@@ -72,17 +77,23 @@ def learn_in_rounds(run: Run) -> None:
         entry = _judge(run, number, real_time, controller, episodes)
         ledger.rounds.append(entry)
         log.info(
-            "Round %d, %g s of flow: return %.1f predicted, %.1f real; score %.4f",
-            number + 1, real_time, entry.predicted_return, entry.real_return, entry.score,
+            "Round %d, %g %s used: return %.1f predicted, %.1f real; score %.4f",
+            number + 1, real_time, run.live.spec.time_unit, entry.predicted_return, entry.real_return, entry.score,
         )  # fmt: skip
+        if config.keep == "last":
+            continue
         # A scouting round can score well by luck, with an instability too slow for its episode to show.
         done = not scouting and _meets_goal(experiment, episodes)
         best = entry if done else max(ledger.rounds, key=lambda past: past.score)
         if done or number - best.number >= config.patience:
             break
 
-    best.chosen = True
-    controller, ledger.surrogate, ledger.errors = candidates[best.number]
+    if config.keep == "last":
+        _refit(run, warm_start or ledger.surrogate, 1.0)
+        controller = train(run, controller)
+    else:
+        best.chosen = True
+        controller, ledger.surrogate, ledger.errors = candidates[best.number]
     run.adopt_controller(controller, experiment.agent.learner)
 
 
@@ -98,12 +109,12 @@ def _deploy(run: Run, number: int, controller: Feedback) -> tuple[list[Episode],
     explored = SCOUTING_EXPLORED if config.scouts(number) else FULL_EXPLORED
     policy = controller.model_copy(update={"exploration": config.exploration, "explored": explored})
     jobs = [
-        training_job(run.experiment, f"round{number + 1}", index, policy, config.duration_of(number))
+        training_job(run, f"round{number + 1}", index, policy, config.duration_of(number))
         for index in range(config.episodes)
     ]
     with run.stage("collect"):
         for job in jobs:
-            run.executor.submit(job)
+            run.executor.anticipate(job)
         surrogate = None
         if config.scouts(number + 1):
             surrogate = fit(run, current_surrogate(run), ["cae"], config.effort, warm=True)
@@ -117,21 +128,26 @@ def _judge(run: Run, number: int, real_time: float, controller: Feedback, episod
     experiment = run.experiment
     with run.stage("judge"):
         surrogate = load_surrogate(run, current_surrogate(run))
-        data = Dataset.of(episodes, surrogate.device)
+        data = surrogate.dataset(episodes)
         system = LatentSystem(surrogate, data, experiment)
         firsts = system.starts[data.step[system.starts[:, 0]] == 0]
-        steps = episodes[0].steps - (firsts.shape[1] - 1)
+        first = firsts.shape[1] - 1 - int(data.step[0])
+        # Episodes may end early. Those that can be started from are compared as far as all of them go.
+        long = [episode for episode in episodes if episode.steps >= first]
+        steps = max(min(episode.steps for episode in long) - first, 1)
         state = system.start_from(firsts, torch.Generator(surrogate.device).manual_seed(0))
         policy = Controller.load(run.folder / controller.file).to(surrogate.device)
 
-        rewards = np.array([episode.rewards(experiment.objective) for episode in episodes])
-        shaping = np.array([episode.rewards(experiment.agent.shaping) for episode in episodes])
+        def score(episode: Episode) -> float:
+            shaped = episode.rewards(experiment.objective) + episode.rewards(experiment.agent.shaping)
+            return shaped[-judged_steps(episode) :].mean()
+
         return Round(
             number=number,
             real_time=real_time,
             predicted_return=float(imagine(system, policy, state, steps, shaped=False).sum(0).mean()),
-            real_return=rewards[:, -steps:].sum(1).mean(),
-            score=(rewards + shaping)[:, -judged_steps(episodes[0]) :].mean(),
+            real_return=np.mean([e.rewards(experiment.objective)[first : first + steps].sum() for e in long]),
+            score=np.mean([score(episode) for episode in episodes]),
             errors=assess(surrogate, data, experiment.hardware),
         )
 

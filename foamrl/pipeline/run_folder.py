@@ -1,9 +1,9 @@
 """A run folder while a command works in it."""
 
+import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +11,30 @@ from rich.progress import Progress
 
 from foamrl.config import Experiment, load_experiment
 from foamrl.config.loading import RESOLVED, to_toml
-from foamrl.data.episodes import load_episode
+from foamrl.data.episodes import open_episode
 from foamrl.errors import InputError
-from foamrl.pipeline.executor import LocalExecutor
-from foamrl.pipeline.jobs import Feedback, Job, Swing
+from foamrl.pipeline.executor import Executor
+from foamrl.pipeline.jobs import Job
 from foamrl.pipeline.ledger import LEDGER, Ledger
-from foamrl.storage import exclusive, write_text
+from foamrl.pipeline.policies import AnyPolicy
+from foamrl.report.summary import FIGURES, REPORT
+from foamrl.storage import exclusive, remove_drafts, write_text
 from foamrl.systems.episode import Episode
+from foamrl.systems.live import LiveSystem
 
 RESULTS = "results.json"
-REPORT = "report.html"
+SHOWN_FAILURES = 3
 
 
-@dataclass
 class Run:
-    folder: Path
-    experiment: Experiment
-    ledger: Ledger
-    executor: LocalExecutor
-    progress: Progress
+    # Only once the system has been set up.
+    live: LiveSystem
+    executor: Executor
+
+    def __init__(self, folder: Path, experiment: Experiment, progress: Progress, held: ExitStack) -> None:
+        self.folder, self.experiment, self.progress, self.held = folder, experiment, progress, held
+        self.ledger = Ledger.load(folder) if Ledger.exists_in(folder) else Ledger()
+        self._opened: dict[str, Episode] = {}
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -57,26 +62,35 @@ class Run:
     def simulate(self, description: str, jobs: list[Job]) -> list[str]:
         """The episode files of the jobs. Those that exist already are not run again."""
         with self.task(description, sum(job.steps for job in jobs)) as move:
-            self.executor.run(jobs, move)
+            failures = self.executor.run(jobs, move)
+        if failures:
+            shown = list(failures.items())[:SHOWN_FAILURES]
+            causes = "".join(f"\n{file}: {error}" for file, error in shown)
+            raise type(shown[0][1])(f"{len(failures)} of {len(jobs)} episodes failed. The others are kept.{causes}")
         return [job.file for job in jobs]
 
     def load(self, files: list[str]) -> list[Episode]:
-        return [load_episode(self.folder / file) for file in files]
+        """Episodes whose snapshots are read when they are needed."""
+        for file in files:
+            if file not in self._opened:
+                self._opened[file] = open_episode(self.folder / file)
+        return [self._opened[file] for file in files]
 
     def adopt_experiment(self) -> None:
         write_text(self.folder / RESOLVED, to_toml(self.experiment))
 
-    def adopt_controller(self, controller: Feedback | Swing | None, method: str = "") -> None:
+    def adopt_controller(self, controller: AnyPolicy | None, method: str = "") -> None:
         """Make a controller current. Results of the one before stay under `validation/` alone."""
         for name in (RESULTS, REPORT):
             (self.folder / name).unlink(missing_ok=True)
+        shutil.rmtree(self.folder / FIGURES, ignore_errors=True)
         self.ledger.controller, self.ledger.method = controller, method
         self.ledger.learned_from = self.ledger.episodes
         self.ledger.save(self.folder)
 
-    def start_afresh(self) -> None:
+    def start_afresh(self, system: str) -> None:
         """Forget which files are current. None is deleted, so any that are asked for again are reused."""
-        self.ledger = Ledger(seconds=self.ledger.seconds)
+        self.ledger = Ledger(system=system, seconds=self.ledger.seconds)
         self.adopt_controller(None)
         self.adopt_experiment()
 
@@ -91,14 +105,20 @@ def default_folder(experiment: Experiment, *marks: str) -> Path:
 def open_run(folder: Path, experiment: Experiment, progress: Progress | None = None) -> Iterator[Run]:
     folder = folder.absolute()
     known = Ledger.exists_in(folder)
-    if not known and (taken := [name for name in (RESOLVED, RESULTS, REPORT) if (folder / name).exists()]):
+    if not known and (taken := [name for name in (RESOLVED, RESULTS, REPORT, FIGURES) if (folder / name).exists()]):
         raise InputError(f"{folder} is not a run folder, and its {taken[0]} would be overwritten.")
-    if (folder / "system" / "controlDict").exists():
-        raise InputError(f"{folder} is an OpenFOAM case. Choose another folder for the run.")
+    check_outside_cases(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    with exclusive(folder / LEDGER, 0), closing(LocalExecutor(folder, experiment.workers)) as executor:
-        ledger = Ledger.load(folder) if Ledger.exists_in(folder) else Ledger()
-        yield Run(folder, experiment, ledger, executor, progress or Progress(disable=True))
+    with exclusive(folder / LEDGER, 0), ExitStack() as held:
+        remove_drafts(folder)
+        yield Run(folder, experiment, progress or Progress(disable=True), held)
+
+
+def check_outside_cases(path: Path) -> None:
+    """Refuse to write into a user's case."""
+    for place in (path.resolve(), *path.resolve().parents):
+        if (place / "system" / "controlDict").exists():
+            raise InputError(f"{place} is an OpenFOAM case, and foamrl never writes into one. Give --out another place.")
 
 
 def stored_experiment(folder: Path, overrides: Mapping[str, Any], sections: tuple[str, ...]) -> Experiment:

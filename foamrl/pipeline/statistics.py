@@ -17,11 +17,12 @@ def judged_steps(episode: Episode) -> int:
 def episode_figures(episode: Episode, objective: Objective, window: int) -> Figures:
     """`return` and `settling_time` cover the whole episode, the rest its last `window` steps."""
     rewards, end = episode.rewards(objective), episode.part(-window)
+    actions = end.actions if end.actions.size else np.zeros(1)
     figures = {"return": rewards.sum(), "settling_time": settling_time(episode, rewards, window)}
-    series = {"reward": rewards[-window:], "action": end.actions}
-    for name, values in (series | {name: end.quantity(name) for name in episode.spec.quantities}).items():
+    series = {"reward": rewards[-window:], "action": actions}
+    for name, values in ({name: end.quantity(name) for name in episode.spec.quantities} | series).items():
         figures |= {f"{name}_mean": values.mean(), f"{name}_std": values.std()}
-    figures["action_rms"] = np.sqrt(np.mean(end.actions**2))
+    figures["action_rms"] = np.sqrt(np.mean(actions**2))
     if "power" in episode.spec.quantities:
         # The drive gets nothing back while the flow turns the body.
         figures["actuation_power"] = end.quantity("power").clip(0).mean()
@@ -47,10 +48,12 @@ def pooled(episodes: list[Figures]) -> dict[str, object]:
 
 
 def gains(still: Figures, controlled: Figures) -> Figures:
-    """Shares of the uncontrolled flow's drag, lift fluctuation and drag power that are saved."""
+    """Shares of the uncontrolled flow's drag, lift fluctuation and drag power that are saved. None but for a flow."""
+    if "actuation_power" not in still or not still["cd_mean"]:
+        return {}
     drag = 1 - controlled["cd_mean"] / still["cd_mean"]
     return {
         "drag_reduction": drag,
         "lift_fluctuation_reduction": 1 - controlled["cl_std"] / max(still["cl_std"], 1e-12),
-        "net_saving": drag - controlled["actuation_power"] / still["cd_mean"],
+        "net_saving": drag - controlled["actuation_power"] / abs(still["cd_mean"]),
     }

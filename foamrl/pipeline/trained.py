@@ -8,23 +8,25 @@ from foamrl.config import load_experiment
 from foamrl.control.controller import Controller
 from foamrl.control.latent_env import LatentEnv, LatentVecEnv
 from foamrl.control.latent_system import LatentSystem
-from foamrl.data.episodes import load_episode
+from foamrl.data.episodes import open_episode
 from foamrl.errors import InputError
-from foamrl.pipeline.jobs import Feedback
 from foamrl.pipeline.ledger import Ledger
-from foamrl.surrogate.dataset import Dataset
+from foamrl.pipeline.policies import Feedback
 from foamrl.surrogate.model import Surrogate
 
 
 def load_controller(path: str | Path) -> Controller:
     """The controller of a run folder, or the one in a `.safetensors` file."""
-    path = Path(path)
+    return Controller.load(controller_file(Path(path)))
+
+
+def controller_file(path: Path) -> Path:
     if path.is_file():
-        return Controller.load(path)
+        return path
     controller = Ledger.load(path).controller
     if not isinstance(controller, Feedback):
         raise InputError(f"{path} has no feedback controller. Run `foamrl train` first.")
-    return Controller.load(path / controller.file)
+    return path / controller.file
 
 
 def make_latent_vec_env(folder: str | Path, count: int = 256, device: str = "cpu") -> LatentVecEnv:
@@ -43,6 +45,7 @@ def _latent_system(folder: Path, device: torch.device) -> tuple[LatentSystem, in
     if ledger.surrogate is None:
         raise InputError(f"{folder} has no surrogate yet. Run `foamrl fit` first.")
     experiment = load_experiment(folder)
-    data = Dataset.of([load_episode(folder / file) for file in ledger.episodes], device)
-    system = LatentSystem(Surrogate.load(folder / ledger.surrogate).to(device), data, experiment)
+    surrogate = Surrogate.load(folder / ledger.surrogate).to(device)
+    data = surrogate.dataset([open_episode(folder / file) for file in ledger.episodes])
+    system = LatentSystem(surrogate, data, experiment)
     return system, experiment.system.steps_in(experiment.validation.duration)

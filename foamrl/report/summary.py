@@ -1,17 +1,19 @@
-"""Results as tables of text, for the terminal and the page alike."""
+"""Results as sentences and tables, for the terminal and the page alike."""
 
 from dataclasses import dataclass
 from typing import Any
 
 Results = dict[str, Any]
 
-FIGURES = {
+REPORT = "report.html"
+FIGURES = "figures"
+LABELS = {"cd": "Cd", "cl": "Cl"}
+FLOW_ROWS = {
     "cd_mean": "Mean Cd",
     "cl_mean": "Mean Cl",
     "cl_std": "Cl standard deviation",
     "action_rms": "Action RMS",
     "actuation_power": "Actuation power",
-    "return": "Return",
 }
 
 
@@ -20,27 +22,62 @@ class Table:
     header: list[str]
     rows: list[list[str]]
 
+    def markdown(self) -> str:
+        lines = [self.header, ["---"] * len(self.header), *self.rows]
+        return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
-def verdict(results: Results) -> list[str]:
+
+def is_flow(results: Results) -> bool:
+    return "drag_reduction" in results
+
+
+def gain(results: Results) -> str:
     def change(reduction: float) -> str:
         return f"{'down' if reduction >= 0 else 'up'} {abs(reduction):.2%}"
 
-    validation = results["conditions"]["validation"]
-    return [
-        f"Drag {change(results['drag_reduction'])}, lift fluctuation "
-        f"{change(results['lift_fluctuation_reduction'])}, net saving {results['net_saving']:.2%}.",
-        f"Learned from {results['real_time']:g} s of flow; {results['wall_seconds']:.0f} s of wall time. "
-        f"Validated in pimpleFoam: the last {validation['window']:g} s of "
-        f"{validation['episodes']} x {validation['duration']:g} s.",
-    ]
+    if not results["validated"]:
+        if results["controller"]:
+            return "Not validated: this controller has run only in the surrogate, so nothing shows that it works."
+        return "No controller: this run has a surrogate alone." if results["surrogate_errors"] else "No controller yet."
+    returns = f"Return {results['controlled']['return']:.4g}, against {results['uncontrolled']['return']:.4g} with no control."
+    if not is_flow(results):
+        return returns
+    # A flow that hardly oscillates has no fluctuation to speak of.
+    swings = results["uncontrolled"]["cl_std"] > 1e-3
+    lift = f"lift fluctuation {change(results['lift_fluctuation_reduction'])}, " if swings else ""
+    return f"Drag {change(results['drag_reduction'])}, {lift}net saving {results['net_saving']:.2%}."
+
+
+def cost(results: Results) -> str:
+    if results["given"]:
+        return "The policy was made elsewhere, and what it was learned from is not counted here."
+    used = f"{results['real_time']:g} s of flow" if results["time_unit"] == "s" else f"{results['real_steps']:,} real steps"
+    return f"Learned from {used}; {results['wall_seconds']:.0f} s of wall time."
+
+
+def verdict(results: Results) -> list[str]:
+    """What was gained, at what cost, and where it was validated."""
+    if not results["validated"]:
+        return [gain(results), cost(results)]
+    config, unit = results["conditions"]["validation"], results["time_unit"]
+    episodes = f"{config['episodes']} x {config['duration']:g} {unit}"
+    scope = f"the last {config['window']:g} {unit} of {episodes}" if is_flow(results) else episodes
+    return [gain(results), f"{cost(results)} Validated in {results['solver']}: {scope}."]
 
 
 def figures_table(results: Results) -> Table:
     def cell(side: str, name: str) -> str:
         return f"{results[side][name]:.4f} ± {results[side]['spread'][name]:.4f}"
 
-    rows = [[label, cell("uncontrolled", name), cell("controlled", name)] for name, label in FIGURES.items()]
-    rows.append(["Settling time, s", "", cell("controlled", "settling_time")])
+    means = [name.removesuffix("_mean") for name in results["controlled"] if name.endswith("_mean")]
+    shown = {"action", "reward", *(("cd", "cl", "power") if is_flow(results) else ())}
+    labels = {
+        **(FLOW_ROWS if is_flow(results) else {"action_rms": "Action RMS"}),
+        **{f"{name}_mean": f"Final mean {name}" for name in means if name not in shown},
+        "return": "Return",
+    }
+    rows = [[label, cell("uncontrolled", name), cell("controlled", name)] for name, label in labels.items()]
+    rows.append([f"Settling time, {results['time_unit']}", "", cell("controlled", "settling_time")])
     return Table(["Mean ± spread over episodes", "Uncontrolled", "Controlled"], rows)
 
 
@@ -55,23 +92,30 @@ def rounds_table(results: Results) -> Table:
         ]
         for entry in results["rounds"]
     ]
-    return Table(["Round", "Flow used, s", "Predicted return", "Real return", "Score"], rows)
+    return Table(["Round", f"Used, {results['time_unit']}", "Predicted return", "Real return", "Score"], rows)
 
 
 def errors_table(errors: dict[str, float]) -> Table:
     return Table(["Block", "Relative error, held out"], [[name, f"{e:.1%}"] for name, e in errors.items()])
 
 
+def stages_table(results: Results) -> Table:
+    return Table(["Stage", "Wall time, s"], [[name, f"{time:.1f}"] for name, time in results["stage_seconds"].items()])
+
+
 def comparison_table(runs: dict[str, Results]) -> Table:
+    flows = all(map(is_flow, runs.values()))
+
+    def outcome(results: Results) -> list[str]:
+        if flows:
+            lift = (f"{results['controlled'][name]:.3f}" for name in ("cl_std", "cl_mean"))
+            return [f"{results['drag_reduction']:.2%}", *lift]
+        return [f"{results[side]['return']:.4g}" for side in ("controlled", "uncontrolled")]
+
     rows = [
-        [
-            label,
-            results["method"],
-            f"{results['real_time']:g}",
-            f"{results['wall_seconds']:.0f}",
-            f"{results['drag_reduction']:.2%}",
-            *(f"{results['controlled'][name]:.3f}" for name in ("cl_std", "cl_mean")),
-        ]
+        [label, results["method"], f"{results['real_time' if flows else 'real_steps']:g}", f"{results['wall_seconds']:.0f}", *outcome(results)]
         for label, results in runs.items()
     ]
-    return Table(["Run", "Method", "Flow, s", "Wall, s", "Drag down", "Cl std", "Cl mean"], rows)
+    if flows:
+        return Table(["Run", "Method", "Flow, s", "Wall, s", "Drag down", "Cl std", "Cl mean"], rows)
+    return Table(["Run", "Method", "Real steps", "Wall, s", "Return", "No control"], rows)

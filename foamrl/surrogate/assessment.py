@@ -5,29 +5,37 @@ from torch import Tensor
 
 from foamrl.config import Hardware, learning
 from foamrl.surrogate.dataset import Dataset
-from foamrl.surrogate.dynamics import WARM_UP
 from foamrl.surrogate.model import Surrogate
+
+# Most states, and most rollouts, that are scored.
+SAMPLES = 512
 
 
 def context_steps(config: learning.Surrogate, hardware: Hardware) -> int:
     """States that must precede one for the observer and the LSTM to start from it."""
-    return max(config.observer.history + hardware.delay - 1, WARM_UP + 1)
+    return max(config.observer.history + hardware.delay - 1, config.dynamics.warm_up)
+
+
+def free_rollouts(surrogate: Surrogate, latents: Tensor, ramps: Tensor, rows: Tensor) -> Tensor:
+    """[steps, starts, latent]: the ensemble's mean prediction of `rows`, [steps, starts], after the warm-up."""
+    members = rows[:, None].expand(-1, surrogate.dynamics.members, -1)
+    return surrogate.dynamics.predict(latents[members], ramps[members]).mean(1)
 
 
 def assess(surrogate: Surrogate, data: Dataset, hardware: Hardware) -> dict[str, float]:
     """RMS error over RMS fluctuation, by block. Each episode's first `context_steps` are not scored."""
     config, context = surrogate.config, context_steps(surrogate.config, hardware)
     features = surrogate.features(data)
-    latents = surrogate.fae.encode(features, data.action)
-    windows = data.windows(context + 2)
+    latents = surrogate.fae.encode(features, data.known)
+    windows = data.fields.thinned(data.windows(context + 2), SAMPLES)
     now = windows[:, -1]
     scaled, ramp = surrogate.field_scaling(data.fields[now]), data.ramp[now]
 
     history = windows[:, -config.observer.history :]
-    observed = surrogate.observer(data.sensors[history - hardware.delay], data.action[history])
+    observed = surrogate.observer(data.sensors[history - hardware.delay], data.known[history])
     errors = {
-        "cae": _relative(surrogate.cae.decode(features[now]), scaled),
-        "cae_fae": _relative(surrogate.field_scaling(surrogate.decode(latents[now])), scaled),
+        "cae": _relative(surrogate.cae.decode(features[now], data.known[now]), scaled),
+        "cae_fae": _relative(surrogate.field_scaling(surrogate.decode(latents[now], data.known[now])), scaled),
         "observer": _relative(observed, latents[now]),
         "sensor_head": _relative(
             surrogate.sensor_scaling(surrogate.sensors(latents[now], ramp)),
@@ -47,12 +55,8 @@ def assess(surrogate: Surrogate, data: Dataset, hardware: Hardware) -> dict[str,
         score_quantities("estimator", surrogate.estimate(data.fields[now], ramp), now)
 
     horizon = min(surrogate.spec.steps_in(config.dynamics.horizon), int(data.step.max()) - context)
-    rows = data.windows(context + 1 + horizon)[:, context - WARM_UP :].T
-    members = rows[:, None].expand(-1, config.dynamics.members, -1)
-    predicted, ahead = (
-        surrogate.dynamics.predict(latents[members], data.ramp[members]).mean(1),
-        rows[WARM_UP + 1 :],
-    )
+    rows = data.fields.thinned(data.windows(context + 1 + horizon), SAMPLES)[:, context - config.dynamics.warm_up :].T
+    predicted, ahead = free_rollouts(surrogate, latents, data.ramp, rows), rows[config.dynamics.warm_up + 1 :]
     errors["lstm_step"] = _relative(predicted[0], latents[ahead[0]])
     errors["lstm_rollout"] = _relative(predicted, latents[ahead])
     score_quantities("rollout", surrogate.quantities(predicted, data.ramp[ahead]), ahead)

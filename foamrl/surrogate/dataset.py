@@ -1,4 +1,4 @@
-"""Episodes as tensors with one row for each state."""
+"""Episodes as tensors with one row for each state. Snapshots stay on disk if there are many."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,40 +6,90 @@ from typing import Self
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from foamrl.errors import InputError
 from foamrl.systems.episode import Episode
 
+# Snapshots up to this size in all are held in memory. Statistics of more are taken from as many.
+MEMORY_BYTES = 250_000_000
+
+
+class Snapshots:
+    """Indexed by rows, gives [rows, channels, *grid]."""
+
+    def __init__(self, episodes: list[np.ndarray], device: torch.device) -> None:
+        self._episodes, self._device = episodes, device
+        self._firsts = np.cumsum([0, *map(len, episodes)])
+        self.row_bytes = 4 * int(np.prod(episodes[0].shape[1:]))
+        self._held = None
+        if len(self) * self.row_bytes <= MEMORY_BYTES:
+            self._held = torch.from_numpy(np.concatenate(episodes, dtype=np.float32)).to(device)
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        if self._held is not None:
+            return self._held[rows]
+        wanted = rows.cpu().numpy()
+        owners = np.searchsorted(self._firsts, wanted, "right") - 1
+        fields = np.empty((len(wanted), *self._episodes[0].shape[1:]), np.float32)
+        for owner in np.unique(owners):
+            fields[owners == owner] = self._episodes[owner][wanted[owners == owner] - self._firsts[owner]]
+        return torch.from_numpy(fields).to(self._device)
+
+    def thinned(self, rows: Tensor, most: int | None = None) -> Tensor:
+        """A fixed random choice among `rows`, in their order, whose snapshots fit in memory."""
+        most = min(most or len(rows), max(MEMORY_BYTES // self.row_bytes, 2))
+        chosen = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:most]
+        return rows[chosen.sort().values.to(rows.device)]
+
 
 @dataclass(frozen=True)
 class Dataset:
-    fields: Tensor
+    fields: Snapshots
+    time: Tensor
     sensors: Tensor
     quantities: Tensor
     ramp: Tensor
-    """[rows, 2 * actions]: the action before last, and the last action."""
+    """[rows, 2 * known]: the action and signals a step ago, then the last action and the present signals."""
     step: Tensor
-    """[rows]: how many states of the same episode come before."""
+    """[rows]: how many whole states of the same episode come before. Negative where it is not whole."""
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode], device: torch.device) -> Self:
+    def of(cls, episodes: Sequence[Episode], device: torch.device, embedding: int = 1) -> Self:
+        """Without a field, the last `embedding` readings of each sensor stand in for the snapshot."""
+
         def rows(arrays: list[np.ndarray]) -> Tensor:
             return torch.from_numpy(np.concatenate(arrays, dtype=np.float32)).to(device)
 
-        actions = [np.pad(episode.actions, ((2, 0), (0, 0))) for episode in episodes]
+        past = 0 if episodes[0].spec.field else embedding - 1
+        fields = [
+            episode.fields
+            if episode.spec.field
+            else sliding_window_view(np.pad(episode.sensors, ((past, 0), (0, 0)), "edge"), embedding, 0)
+            for episode in episodes
+        ]
+        known = [episode.known for episode in episodes]
         return cls(
-            fields=rows([episode.fields for episode in episodes]),
+            fields=Snapshots(fields, device),
+            time=rows([episode.time for episode in episodes]),
             sensors=rows([episode.sensors for episode in episodes]),
             quantities=rows([episode.quantities for episode in episodes]),
-            ramp=rows([np.hstack([padded[:-1], padded[1:]]) for padded in actions]),
-            step=torch.cat([torch.arange(episode.steps + 1, device=device) for episode in episodes]),
+            ramp=rows([np.hstack([np.vstack([now[:1], now[:-1]]), now]) for now in known]),
+            step=torch.cat([torch.arange(episode.steps + 1, device=device) - past for episode in episodes]),
         )
 
     @property
-    def action(self) -> Tensor:
-        """[rows, actions]: the last action."""
-        return self.ramp.chunk(2, -1)[1]
+    def rows(self) -> Tensor:
+        return torch.arange(len(self.step), device=self.step.device)
+
+    @property
+    def known(self) -> Tensor:
+        """[rows, known]: the last action and the present signals."""
+        return ramp_end(self.ramp)
 
     def windows(self, length: int) -> Tensor:
         """[windows, length]: the rows of every run of `length` states within one episode."""
@@ -47,3 +97,7 @@ class Dataset:
         if not len(ends):
             raise InputError(f"The episodes are too short: training needs {length} states in a row.")
         return ends + torch.arange(1 - length, 1, device=ends.device)
+
+
+def ramp_end(ramp: Tensor) -> Tensor:
+    return ramp[..., ramp.shape[-1] // 2 :]

@@ -1,65 +1,99 @@
-"""The action-conditioned LSTM (eqs. 5 and 6), as an ensemble that is evaluated as one batch."""
+"""The action-conditioned dynamics (eqs. 5 and 6), as an ensemble that is evaluated as one batch."""
 
 import torch
 from torch import Tensor, nn
 
 from foamrl.config import learning
-from foamrl.surrogate.networks import ridge
-
-# Steps of true latent states that fill the memory before a rollout.
-WARM_UP = 2
+from foamrl.surrogate.networks import products, quadratic_ridge
 
 Memory = tuple[Tensor, Tensor]
 
 
-class Lstm(nn.Module):
-    """z' = z + W [z, ramp, h] + b, where h is the LSTM's output for the input [z, ramp].
+class Dynamics(nn.Module):
+    """z' = z + W [z, ramp, h] + b, where h is a recurrent layer's output for the input [z, ramp].
 
-    The ramp is the action at both ends of the control interval. Every tensor is
+    The ramp is the action and signals at both ends of the control interval. Every tensor is
     [members, batch, size]; sequences have time in front.
     """
 
+    GATES: int
     bound: Tensor
+    pairs: Tensor | None
 
-    def __init__(self, latent: int, actions: int, config: learning.Dynamics) -> None:
+    def __init__(self, latent: int, known: int, config: learning.Dynamics) -> None:
         super().__init__()
-        self.members, self.cells = config.members, config.cells
-        inputs = latent + 2 * actions + self.cells
-        self.gates = nn.Parameter(torch.randn(self.members, inputs, 4 * self.cells) / inputs**0.5)
-        self.gate_bias = nn.Parameter(torch.zeros(self.members, 1, 4 * self.cells))
+        self.members, self.cells = config.members, config.cells if self.GATES else 0
+        self.warm_up_steps = config.warm_up
+        inputs = latent + 2 * known + self.cells
+        self.gates = nn.Parameter(torch.randn(self.members, inputs, self.GATES * self.cells) / inputs**0.5)
+        self.gate_bias = nn.Parameter(torch.zeros(self.members, 1, self.GATES * self.cells))
         self.increment = nn.Parameter(torch.zeros(self.members, inputs, latent))
         self.increment_bias = nn.Parameter(torch.zeros(self.members, 1, latent))
         self.register_buffer("bound", torch.ones(latent))
+        self.register_buffer("pairs", torch.zeros(latent**2, latent) if config.quadratic else None)
+
+    def remember(self, gates: Tensor, cell: Tensor) -> Memory:
+        raise NotImplementedError
 
     def forward(self, latent: Tensor, ramp: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
         output, cell = memory
-        gates = torch.baddbmm(self.gate_bias, torch.cat([latent, ramp, output], -1), self.gates)
-        # tanh(x) = 2 sigmoid(2x) - 1, so that one call on contiguous memory serves all four gates.
-        admit, keep, emit, candidate = gates.sigmoid().chunk(4, -1)
-        cell = torch.addcmul(keep * cell - admit, admit, candidate, value=2)
-        output = emit * cell.tanh()
+        if self.cells:
+            gates = torch.baddbmm(self.gate_bias, torch.cat([latent, ramp, output], -1), self.gates)
+            output, cell = self.remember(gates, cell)
         change = torch.baddbmm(self.increment_bias, torch.cat([latent, ramp, output], -1), self.increment)
+        if self.pairs is not None:
+            change = change + products(latent) @ self.pairs
         return (latent + change).clamp(-self.bound, self.bound), (output, cell)
 
     def warm_up(self, latents: Tensor, ramps: Tensor) -> Memory:
-        """The memory at the last of WARM_UP + 1 states. `ramps[k]` led to `latents[k]`."""
+        """The memory at the last of the states. `ramps[k]` led to `latents[k]`."""
         memory = (latents.new_zeros(*latents.shape[1:-1], self.cells),) * 2
         for latent, ramp in zip(latents[:-1], ramps[1:], strict=True):
             _, memory = self(latent, ramp, memory)
         return memory
 
     def predict(self, latents: Tensor, ramps: Tensor) -> Tensor:
-        """From the first WARM_UP + 1 of `latents`, the free rollout of the rest."""
-        latent, memory = latents[WARM_UP], self.warm_up(latents[: WARM_UP + 1], ramps[: WARM_UP + 1])
+        """From the first `warm_up_steps + 1` of `latents`, the free rollout of the rest."""
+        given = self.warm_up_steps + 1
+        latent, memory = latents[given - 1], self.warm_up(latents[:given], ramps[:given])
         predicted = []
-        for ramp in ramps[WARM_UP + 1 :]:
+        for ramp in ramps[given:]:
             latent, memory = self(latent, ramp, memory)
             predicted.append(latent)
         return torch.stack(predicted)
 
     @torch.no_grad()
-    def start_from_least_squares(self, latent: Tensor, ramp: Tensor, following: Tensor) -> None:
-        """Begin as the best linear model (DMD with control). Arguments are [samples, size]."""
-        weight, bias = ridge(torch.cat([latent, ramp], 1), following - latent)
+    def start_from_least_squares(self, latent: Tensor, ramp: Tensor, following: Tensor, penalty: float) -> None:
+        """Begin as the best linear or quadratic model. Arguments are [samples, size]."""
+        paired = 0 if self.pairs is None else latent.shape[1]
+        weight, bias, pairs = quadratic_ridge(torch.cat([latent, ramp], 1), following - latent, paired, penalty)
+        if self.pairs is not None:
+            self.pairs.copy_(pairs.T)
         self.increment[:, : weight.shape[1]] = weight.T
         self.increment_bias[:] = bias
+
+
+class Lstm(Dynamics):
+    GATES = 4
+
+    def remember(self, gates: Tensor, cell: Tensor) -> Memory:
+        # tanh(x) = 2 sigmoid(2x) - 1, so that one call on contiguous memory serves all four gates.
+        admit, keep, emit, candidate = gates.sigmoid().chunk(4, -1)
+        cell = torch.addcmul(keep * cell - admit, admit, candidate, value=2)
+        return emit * cell.tanh(), cell
+
+
+class Rnn(Dynamics):
+    GATES = 1
+
+    def remember(self, gates: Tensor, cell: Tensor) -> Memory:
+        return gates.tanh(), cell
+
+
+class Dmd(Dynamics):
+    """Dynamic mode decomposition with control: no memory, so the least-squares start is the whole model."""
+
+    GATES = 0
+
+
+DYNAMICS: dict[str, type[Dynamics]] = {"lstm": Lstm, "rnn": Rnn, "dmd": Dmd}

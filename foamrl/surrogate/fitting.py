@@ -1,6 +1,7 @@
 """Train the surrogate block by block: CAE, FAE, then all that rests on the latent state."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -9,12 +10,15 @@ from torch import Tensor
 from foamrl.config import Hardware
 from foamrl.config.learning import Training
 from foamrl.errors import InputError
+from foamrl.surrogate.autoencoders import Cae, Pod
 from foamrl.surrogate.dataset import Dataset
-from foamrl.surrogate.dynamics import WARM_UP
 from foamrl.surrogate.model import Surrogate
 from foamrl.surrogate.networks import Regressor
 from foamrl.surrogate.observer import SensorFaults
 from foamrl.surrogate.training import Lesson, draw, misfit, optimise
+
+# Most snapshots that POD modes and linear readouts are solved from.
+POD_SNAPSHOTS = 2048
 
 
 class Fitting:
@@ -22,7 +26,7 @@ class Fitting:
 
     def __init__(self, surrogate: Surrogate, data: Dataset, hardware: Hardware) -> None:
         self.model, self.config, self.data, self.hardware = surrogate, surrogate.config, data, hardware
-        self.rows = torch.arange(len(data.step), device=surrogate.device)
+        self.rows = data.rows
         self.measured = data.quantities.isfinite().all(1)
         if not self.measured.any():
             raise InputError(
@@ -35,7 +39,7 @@ class Fitting:
 
     @cached_property
     def latents(self) -> Tensor:
-        return self.model.fae.encode(self.features, self.data.action)
+        return self.model.fae.encode(self.features, self.data.known)
 
     @cached_property
     def sensors(self) -> Tensor:
@@ -44,42 +48,55 @@ class Fitting:
     @cached_property
     def quantities(self) -> Tensor:
         """Scaled. Where none were measured, the CNN-MLP's estimates stand in."""
-        values, missing = self.data.quantities.clone(), ~self.measured
-        if missing.any():
-            values[missing] = self.model.estimate(self.data.fields[missing], self.data.ramp[missing])
+        values, missing = self.data.quantities.clone(), self.rows[~self.measured]
+        if len(missing):
+            values[missing] = self.model.chunked(
+                lambda rows: self.model.estimate(self.data.fields[rows], self.data.ramp[rows]), missing
+            )
         return self.model.quantity_scaling(values)
 
     def scale(self) -> None:
-        self.model.field_scaling.fit(self.data.fields)
+        self.model.field_scaling.fit(self.data.fields[self.data.fields.thinned(self.rows)])
         self.model.sensor_scaling.fit(self.data.sensors)
         self.model.quantity_scaling.fit(self.data.quantities[self.measured])
 
     def cae(self, lesson: Lesson) -> None:
         def loss(rows: Tensor) -> Tensor:
-            fields = self.model.field_scaling(self.data.fields[rows])
-            return misfit(cae.decode(cae.encode(fields, self.data.action[rows])), fields)
+            assert isinstance(cae, Cae)
+            fields, known = self._fields(rows), self.data.known[rows]
+            return lesson.error(cae.decode(cae.encode(fields, known), known, corrected=False), fields)
 
-        cae = self.model.cae
+        cae, lesson = self.model.cae, replace(lesson, plain=self.config.plain)
+        sample = self.data.fields.thinned(self.rows, POD_SNAPSHOTS)
+        if isinstance(cae, Pod):
+            # The FAE's warm start rests on the modes as they are.
+            if not lesson.warm:
+                cae.solve(self._fields(sample))
+            return
         self._train(cae, loss, self.rows, self.config.cae, lesson)
+        if self.config.cae.readout:
+            cae.solve_readout(self.features[sample], self.data.known[sample], self._fields(sample))
 
     def fae(self, lesson: Lesson) -> None:
         def loss(rows: Tensor) -> Tensor:
-            features = self.features[rows]
-            return misfit(
-                fae.decode(fae.encode(features, self.data.action[rows])) / fae.scale, features / fae.scale
-            )
+            features, known = self.features[rows], self.data.known[rows]
+            return lesson.error(fae.decode(fae.encode(features, known), known) / fae.scale, features / fae.scale)
 
-        fae = self.model.fae
-        fae.start_from_pca(self.features, self.data.action, keep_axes=lesson.warm)
-        self._train(fae, loss, self.rows, self.config.fae, lesson)
+        fae, lesson = self.model.fae, replace(lesson, plain=self.config.plain)
+        if fae.encoder.linear is not None:
+            fae.start_from_pca(self.features, self.data.known, keep_axes=lesson.warm)
+        elif not lesson.warm:
+            fae.fit_scale(self.features)
+        if "fae" in self.config.encoder:
+            self._train(fae, loss, self.rows, self.config.fae, lesson)
 
     def estimator(self, lesson: Lesson) -> None:
         def loss(rows: Tensor) -> Tensor:
-            estimate = estimator(self.model.field_scaling(self.data.fields[rows]), self.data.ramp[rows])
-            return misfit(estimate, self.model.quantity_scaling(self.data.quantities[rows]))
+            estimate = estimator(self._fields(rows), self.data.ramp[rows])
+            return lesson.error(estimate, self.model.quantity_scaling(self.data.quantities[rows]))
 
         assert self.model.estimator is not None
-        estimator = self.model.estimator
+        estimator, lesson = self.model.estimator, replace(lesson, plain=self.config.plain)
         self._train(estimator, loss, self.rows[self.measured], self.config.estimator, lesson)
 
     def heads(self, lesson: Lesson) -> None:
@@ -91,7 +108,7 @@ class Fitting:
         def seen(windows: Tensor) -> Tensor:
             faults = SensorFaults(config, self.hardware, spread, (len(windows),), random)
             readings = faults(self.data.sensors[windows[:, : config.history]])
-            return observer.history(readings, self.data.action[windows[:, -config.history :]])
+            return observer.history(readings, self.data.known[windows[:, -config.history :]])
 
         def loss(windows: Tensor) -> Tensor:
             return misfit(observer.network(seen(windows)), self.latents[windows[:, -1]])
@@ -107,31 +124,39 @@ class Fitting:
         observer.network.solve(seen(windows), self.latents[windows[:, -1]])
         self._train(observer, loss, windows, config, lesson)
 
-    def dynamics(self, lesson: Lesson) -> None:
-        """The loss of a free rollout covers the latent state and what the heads make of it."""
+    def dynamics(self, lesson: Lesson, heads: bool = True) -> None:
+        """The loss of a free rollout covers the latent state and, with `heads`, what they make of it."""
 
         def loss() -> Tensor:
             rows = draw(windows, (config.members, config.batch), random).movedim(-1, 0)
             # No noise on the inputs: it would teach the model that small oscillations die by themselves.
-            latents, ahead = lstm.predict(self.latents[rows], self.data.ramp[rows]), rows[WARM_UP + 1 :]
+            latents, ahead = model.predict(self.latents[rows], self.data.ramp[rows]), rows[config.warm_up + 1 :]
             # From [time, members, batch] to [rollouts, time].
             latents, ahead = latents.flatten(1, 2).transpose(0, 1), ahead.flatten(1, 2).T
+            error = lesson.error(latents, self.latents[ahead])
+            if lesson.plain or not heads:
+                return error
             inputs = torch.cat([latents, self.data.ramp[ahead]], -1)
             return (
-                misfit(latents, self.latents[ahead])
+                error
                 + misfit(self.model.reward_head(inputs), self.quantities[ahead])
                 + misfit(self.model.sensor_head(inputs), self.sensors[ahead])
             )
 
-        lstm, config, random = self.model.dynamics, self.config.dynamics, lesson.generator(self.rows.device)
-        windows = self.data.windows(WARM_UP + 1 + self.model.spec.steps_in(config.horizon))
-        lstm.bound.copy_(2 * self.latents.abs().amax(0))
-        if not lesson.warm:
+        model, config, random = self.model.dynamics, self.config.dynamics, lesson.generator(self.rows.device)
+        lesson = replace(lesson, plain=self.config.plain)
+        windows = self.data.windows(config.warm_up + 1 + self.model.spec.steps_in(config.horizon))
+        model.bound.copy_(2 * self.latents.abs().amax(0))
+        if not model.cells or not (lesson.warm or lesson.plain):
             now, following = self.data.windows(2).T
-            lstm.start_from_least_squares(
-                self.latents[now], self.data.ramp[following], self.latents[following]
+            model.start_from_least_squares(
+                self.latents[now], self.data.ramp[following], self.latents[following], config.ridge
             )
-        optimise(lstm, loss, config, lesson)
+        if model.cells:
+            optimise(model, loss, config, lesson)
+
+    def _fields(self, rows: Tensor) -> Tensor:
+        return self.model.field_scaling(self.data.fields[rows])
 
     def _regress(self, head: Regressor, inputs: Tensor, targets: Tensor, lesson: Lesson) -> None:
         head.solve(inputs, targets, 1e-5)

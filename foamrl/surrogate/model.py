@@ -1,6 +1,7 @@
 """The surrogate: all its blocks in one module."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -9,16 +10,18 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from foamrl.config import learning
-from foamrl.surrogate.autoencoders import Cae, Fae
-from foamrl.surrogate.dataset import Dataset
-from foamrl.surrogate.dynamics import Lstm
+from foamrl.surrogate.autoencoders import Cae, Fae, Pod
+from foamrl.surrogate.dataset import Dataset, ramp_end
+from foamrl.surrogate.dynamics import DYNAMICS
 from foamrl.surrogate.estimator import Estimator
 from foamrl.surrogate.networks import Regressor, Scaling, seeded
 from foamrl.surrogate.observer import Observer
 from foamrl.surrogate.weights import load_weights, save_weights
-from foamrl.systems.spec import Spec
+from foamrl.systems.episode import Episode
+from foamrl.systems.spec import Grid, Spec
 
-CHUNK = 256
+# Values of snapshots that go through a convolutional network at once.
+CHUNK_VALUES = 400_000
 
 
 class SurrogateLayout(BaseModel, frozen=True):
@@ -27,44 +30,68 @@ class SurrogateLayout(BaseModel, frozen=True):
     estimator: bool
     """Whether there is a CNN-MLP."""
 
+    @property
+    def grid(self) -> Grid:
+        """Of the snapshots, or of the sensor history that stands in for them."""
+        steps = self.config.embedding
+        return self.spec.field or Grid(channels=self.spec.sensors, shape=(steps,), extent=((1 - steps, 0),))
+
+    @property
+    def values(self) -> int:
+        """How many a snapshot has."""
+        return len(self.grid.channels) * math.prod(self.grid.shape)
+
 
 class Surrogate(nn.Module):
     def __init__(self, layout: SurrogateLayout, seed: int = 0) -> None:
         super().__init__()
         self.layout, self.spec, self.config = layout, layout.spec, layout.config
-        spec, config, actions = layout.spec, layout.config, len(layout.spec.actions)
-        self.field_scaling = Scaling([len(spec.field.channels), *spec.field.shape])
+        spec, config, grid, known = layout.spec, layout.config, layout.grid, layout.spec.known
+        convolutional = spec.field is not None and "cae" in config.encoder
+        features = config.features if convolutional else min(config.features, layout.values)
+        self.latent_size = latent = min(config.latent, features)
+        self._chunk = max(1, CHUNK_VALUES // layout.values)
+        self.field_scaling = Scaling([len(grid.channels), *grid.shape])
         self.sensor_scaling = Scaling([len(spec.sensors)])
         self.quantity_scaling = Scaling([len(spec.quantities)])
+        paired = (latent + 2 * known) * config.dynamics.quadratic
         with seeded(seed):
-            self.cae = Cae(spec, config.cae)
-            self.fae = Fae(spec, config.cae.features, config.latent, config.fae)
-            self.sensor_head = Regressor(config.latent + 2 * actions, config.heads.hidden, len(spec.sensors))
-            self.reward_head = Regressor(
-                config.latent + 2 * actions, config.heads.hidden, len(spec.quantities)
+            self.cae = Cae(grid, known, features, config.cae) if convolutional else Pod(grid, features)
+            self.fae = Fae(known, features, latent, config.fae, config.plain and "fae" in config.encoder)
+            self.sensor_head = Regressor(latent + 2 * known, config.heads.hidden, len(spec.sensors))
+            self.reward_head = Regressor(latent + 2 * known, config.heads.hidden, len(spec.quantities), paired=paired)
+            self.dynamics = DYNAMICS[config.dynamics.kind](latent, known, config.dynamics)
+            self.observer = Observer(spec, latent, config.observer)
+            self.estimator = (
+                Estimator(grid, 2 * known, len(spec.quantities), config.estimator) if layout.estimator else None
             )
-            self.dynamics = Lstm(config.latent, actions, config.dynamics)
-            self.observer = Observer(spec, config.latent, config.observer)
-            self.estimator = Estimator(spec, config.estimator) if layout.estimator else None
         self.requires_grad_(False)
 
     @property
     def device(self) -> torch.device:
         return self.sensor_scaling.mean.device
 
+    def dataset(self, episodes: Sequence[Episode]) -> Dataset:
+        return Dataset.of(episodes, self.device, self.config.embedding)
+
+    def chunked(self, network: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+        """Apply what reads or makes snapshots to a long batch, in bounded memory."""
+        chunks = zip(*(values.split(self._chunk) for values in inputs), strict=True)
+        return torch.cat([network(*parts) for parts in chunks])
+
     def features(self, data: Dataset) -> Tensor:
-        """[rows, features]: the CAE's code of every snapshot."""
-        return chunked(
-            lambda x, action: self.cae.encode(self.field_scaling(x), action), data.fields, data.action
+        """[rows, features]: the first stage's code of every snapshot."""
+        return self.chunked(
+            lambda rows, known: self.cae.encode(self.field_scaling(data.fields[rows]), known), data.rows, data.known
         )
 
     def encode(self, data: Dataset) -> Tensor:
         """[rows, latent]"""
-        return self.fae.encode(self.features(data), data.action)
+        return self.fae.encode(self.features(data), data.known)
 
-    def decode(self, latent: Tensor) -> Tensor:
-        """[batch, latent] -> [batch, channels, *grid], in physical units."""
-        return self.field_scaling.undo(chunked(self.cae.decode, self.fae.decode(latent)))
+    def decode(self, latent: Tensor, known: Tensor) -> Tensor:
+        """[batch, latent], [batch, known] -> [batch, channels, *grid], in physical units."""
+        return self.field_scaling.undo(self.chunked(self.cae.decode, self.fae.decode(latent, known), known))
 
     def sensors(self, latent: Tensor, ramp: Tensor) -> Tensor:
         """[..., sensors], in physical units."""
@@ -73,13 +100,15 @@ class Surrogate(nn.Module):
     def estimate(self, fields: Tensor, ramp: Tensor) -> Tensor:
         """[batch, quantities] by the CNN-MLP, in physical units."""
         assert self.estimator is not None
-        return self.quantity_scaling.undo(chunked(self.estimator, self.field_scaling(fields), ramp))
+        return self.quantity_scaling.undo(self.chunked(self.estimator, self.field_scaling(fields), ramp))
 
     def quantities(self, latent: Tensor, ramp: Tensor) -> Tensor:
         """[..., quantities] by the configured reward model, in physical units."""
         if self.config.reward == "latent":
             return self.quantity_scaling.undo(self.reward_head(torch.cat([latent, ramp], -1)))
-        estimates = self.estimate(self.decode(latent.flatten(0, -2)), ramp.flatten(0, -2))
+        estimates = self.chunked(
+            lambda z, r: self.estimate(self.decode(z, ramp_end(r)), r), latent.flatten(0, -2), ramp.flatten(0, -2)
+        )
         return estimates.unflatten(0, latent.shape[:-1])
 
     def save(self, path: Path) -> None:
@@ -91,8 +120,3 @@ class Surrogate(nn.Module):
         surrogate = cls(layout)
         surrogate.load_state_dict(tensors)
         return surrogate
-
-
-def chunked(network: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-    """Apply a convolutional network to a long batch in bounded memory."""
-    return torch.cat([network(*parts) for parts in zip(*(x.split(CHUNK) for x in inputs), strict=True)])

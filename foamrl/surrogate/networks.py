@@ -1,5 +1,6 @@
 """The layers from which every model is built."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
@@ -35,35 +36,91 @@ def halved(shape: Sequence[int], times: int) -> tuple[int, ...]:
 
 def ridge(inputs: Tensor, targets: Tensor, penalty: float = 1e-3) -> tuple[Tensor, Tensor]:
     """Weight [outputs, inputs] and bias of the least-squares map from inputs to targets."""
-    x, y = inputs - inputs.mean(0), targets - targets.mean(0)
-    gram = (x.T @ x).double() + penalty * len(x) * torch.eye(x.shape[1], device=x.device)
-    weight = torch.linalg.solve(gram, (x.T @ y).double()).T.float()
-    return weight, targets.mean(0) - weight @ inputs.mean(0)
+    middle, level = inputs.double().mean(0), targets.double().mean(0)
+    x = inputs - middle
+    gram = x.T @ x + penalty * len(x) * torch.eye(x.shape[1], device=x.device)
+    weight = torch.linalg.solve(gram, x.T @ (targets - level)).T
+    return weight.float(), (level - weight @ middle).float()
+
+
+def products(values: Tensor) -> Tensor:
+    """[..., n] -> [..., n * n]"""
+    return (values[..., None] * values[..., None, :]).flatten(-2)
+
+
+def quadratic_ridge(inputs: Tensor, targets: Tensor, paired: int, penalty: float) -> tuple[Tensor, Tensor, Tensor]:
+    """As `ridge`, and third the weight on `products` of the first `paired` inputs."""
+    first, second = torch.triu_indices(paired, paired, device=inputs.device)
+    weight, bias = ridge(torch.cat([inputs, inputs[:, first] * inputs[:, second]], 1), targets, penalty)
+    pairs = weight.new_zeros(len(weight), paired * paired)
+    pairs[:, first * paired + second] = weight[:, inputs.shape[1] :]
+    return weight[:, : inputs.shape[1]], bias, pairs
+
+
+def joined(layers: nn.Sequential, at: int, inputs: Tensor, extra: Tensor) -> Tensor:
+    """Apply the layers, with `extra` as more channels of the input of the one with the index `at`."""
+    for index, layer in enumerate(layers):
+        inputs = layer(torch.cat([inputs, extra], 1) if index == at else inputs)
+    return inputs
+
+
+class Expansion(nn.Sequential):
+    """Scalars as maps that can join a convolution's input: an MLP, then a convolution (Figs. 2 and 3)."""
+
+    CHANNELS = 2
+
+    def __init__(self, scalars: int, shape: Sequence[int]) -> None:
+        super().__init__(
+            mlp([scalars, 16, math.prod(shape)]),
+            nn.Unflatten(1, (1, *shape)),
+            CONVOLUTION[len(shape)](1, self.CHANNELS, 3, padding=1),
+        )
 
 
 class Regressor(nn.Module):
-    """An MLP that corrects a linear map.
+    """An MLP that corrects a linear map or, if `plain`, the paper's SELU network alone.
 
     The linear part is solved for before training, so the MLP learns only what is nonlinear, and the
     model extrapolates sensibly towards states that a better controller will reach.
+    `side` more inputs join after the first hidden layer. The products of the first `paired` inputs count as linear.
     """
 
-    def __init__(self, inputs: int, hidden: Sequence[int], outputs: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(inputs, outputs)
-        self.correction = mlp([inputs, *hidden, outputs])
-        for parameter in self.correction[-1].parameters():
-            nn.init.zeros_(parameter)
+    pairs: Tensor | None
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.linear(inputs) + self.correction(inputs)
+    def __init__(self, inputs: int, hidden: Sequence[int], outputs: int, side: int = 0, plain: bool = False, paired: int = 0) -> None:
+        super().__init__()
+        self._paired = paired
+        self.register_buffer("pairs", torch.zeros(outputs, paired**2) if paired else None)
+        self.linear = None if plain else nn.Linear(inputs, outputs)
+        self.correction = mlp([inputs, *hidden, outputs], nn.SELU if plain else nn.SiLU)
+        self._join = 2 * bool(hidden) if side else None
+        if self._join is not None:
+            sizes = (inputs, *hidden, outputs)[self._join // 2 :]
+            self.correction[self._join] = nn.Linear(sizes[0] + side, sizes[1])
+        if not plain:
+            for parameter in self.correction[-1].parameters():
+                nn.init.zeros_(parameter)
+
+    def forward(self, inputs: Tensor, side: Tensor | None = None) -> Tensor:
+        correction = self._correct(inputs, side)
+        if self.pairs is not None:
+            correction = correction + products(inputs[..., : self._paired]) @ self.pairs.T
+        return correction if self.linear is None else self.linear(inputs) + correction
 
     @torch.no_grad()
-    def solve(self, inputs: Tensor, targets: Tensor, penalty: float = 1e-3) -> None:
+    def solve(self, inputs: Tensor, targets: Tensor, penalty: float = 1e-3, side: Tensor | None = None) -> None:
         """Refit the linear part to what the MLP leaves."""
-        weight, bias = ridge(inputs, targets - self.correction(inputs), penalty)
+        assert self.linear is not None
+        weight, bias, pairs = quadratic_ridge(inputs, targets - self._correct(inputs, side), self._paired, penalty)
+        if self.pairs is not None:
+            self.pairs.copy_(pairs)
         self.linear.weight.copy_(weight)
         self.linear.bias.copy_(bias)
+
+    def _correct(self, inputs: Tensor, side: Tensor | None) -> Tensor:
+        if self._join is None or side is None:
+            return self.correction(inputs)
+        return joined(self.correction, self._join, inputs, side)
 
 
 class Scaling(nn.Module):

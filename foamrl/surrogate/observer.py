@@ -10,19 +10,19 @@ from foamrl.systems.spec import Spec
 
 
 class History(nn.Module):
-    """Scales the chosen sensors' readings, and joins them and the actions in one vector."""
+    """Scales the chosen sensors' readings, and joins them, the actions and the signals in one vector."""
 
     def __init__(self, spec: Spec, config: learning.Observer) -> None:
         super().__init__()
         self._probes, self._relative = list(config.probes), config.relative
         self.scaling = Scaling([len(spec.sensors)])
-        self.size = config.history * (len(config.probes or spec.sensors) + len(spec.actions))
+        self.size = config.history * (len(config.probes or spec.sensors) + spec.known)
 
-    def forward(self, readings: Tensor, actions: Tensor) -> Tensor:
-        """[..., steps, sensors], [..., steps, actions] -> [..., size]; the oldest step comes first."""
+    def forward(self, readings: Tensor, known: Tensor) -> Tensor:
+        """[..., steps, sensors], [..., steps, known] -> [..., size]; the oldest step comes first."""
         level = readings.mean(-2, keepdim=True) if self._relative else self.scaling.mean
         scaled = (readings - level) / self.scaling.spread
-        return torch.cat([scaled[..., self._probes] if self._probes else scaled, actions], -1).flatten(-2)
+        return torch.cat([scaled[..., self._probes] if self._probes else scaled, known], -1).flatten(-2)
 
 
 class Observer(nn.Module):
@@ -31,8 +31,8 @@ class Observer(nn.Module):
         self.history = History(spec, config)
         self.network = Regressor(self.history.size, config.hidden, latent)
 
-    def forward(self, readings: Tensor, actions: Tensor) -> Tensor:
-        return self.network(self.history(readings, actions))
+    def forward(self, readings: Tensor, known: Tensor) -> Tensor:
+        return self.network(self.history(readings, known))
 
 
 class SensorFaults:
@@ -48,6 +48,7 @@ class SensorFaults:
     ) -> None:
         shape = (*batch, 1, len(spread))
         self._random = random
+        self._perfect = not (config.noise or config.offset or config.dropout or hardware.noise or hardware.dead)
         self._alive = torch.rand(shape, generator=random, device=random.device) >= config.dropout
         self._alive[..., list(hardware.dead)] = False
         self._alive = self._alive.float()
@@ -56,5 +57,7 @@ class SensorFaults:
 
     def __call__(self, readings: Tensor) -> Tensor:
         """[*batch, steps, sensors], in physical units."""
+        if self._perfect:
+            return readings
         error = torch.addcmul(self._offset, self._noise, normal(readings.shape, self._random))
         return torch.addcmul(error, readings, self._alive)

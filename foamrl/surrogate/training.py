@@ -22,6 +22,11 @@ class Lesson:
     warm: bool = False
     """Whether the network has been trained before."""
     tick: Tick = no_tick
+    plain: bool = False
+    """Whether to train as the paper does: on the mean squared error, at a constant rate."""
+
+    def error(self, predicted: Tensor, true: Tensor) -> Tensor:
+        return nn.functional.mse_loss(predicted, true) if self.plain else misfit(predicted, true)
 
     def steps(self, training: Training) -> int:
         return math.ceil(training.steps * self.effort)
@@ -38,7 +43,7 @@ def optimise(module: nn.Module, loss: Callable[[], Tensor], training: Training, 
     module.requires_grad_(True)
     for step in range(steps):
         rise, fall = min(1, 10 * (step + 1) / steps), (1 + math.cos(math.pi * step / steps)) / 2
-        optimiser.param_groups[0]["lr"] = training.rate * rise * fall
+        optimiser.param_groups[0]["lr"] = training.rate * (1 if lesson.plain else rise * fall)
         loss().backward()
         if not nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True).isfinite():
             raise FoamrlError(f"Training diverged at a learning rate of {training.rate:g}; try a lower one.")

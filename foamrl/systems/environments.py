@@ -1,15 +1,58 @@
-"""The environment of an experiment."""
+"""From an experiment to its live system and environments. Each kind is imported only when it is used."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from foamrl.config import Source, load_experiment
-from foamrl.systems.flow import FlowEnv
+from gymnasium.vector import VectorEnv
+
+from foamrl.config import Experiment, Flow, Hardware, Source, load_experiment
+from foamrl.config.objective import RewardFunction
+from foamrl.config.system import Environment, Equation, System
+from foamrl.config.times import in_periods, in_seconds
+from foamrl.errors import InputError
 from foamrl.systems.hardware import Env, with_hardware
+from foamrl.systems.live import LiveSystem
+from foamrl.systems.objective import with_objective
+from foamrl.systems.spec import Spec
+
+
+def open_system(config: System) -> LiveSystem:
+    """Set the system up. For a flow that may mean installing, compiling, meshing and spinning up."""
+    if isinstance(config, Flow):
+        from foamrl.systems.flow import FlowSystem
+
+        return FlowSystem(config)
+    if isinstance(config, Equation):
+        from foamrl.systems.equations import EQUATIONS
+
+        return EQUATIONS[config.equation](config)
+    if isinstance(config, Environment):
+        from foamrl.systems.foreign import ForeignSystem
+
+        return ForeignSystem(config)
+    raise InputError(
+        "This experiment has recorded data and no live system. `foamrl import` reads the data. To test its controller: "
+        "foamrl validate EXPERIMENT --policy RUN"
+    )
+
+
+def settled(experiment: Experiment, spec: Spec, objective: RewardFunction | None = None) -> Experiment:
+    """The experiment with every time in seconds, checked against what the system has turned out to be."""
+    if problem := experiment.missing_sensor(len(spec.sensors)):
+        raise InputError(f"{problem}.")
+    times = dict(in_periods(experiment))
+    seconds = {key: in_seconds(time, spec.time_scale, spec.control_interval) for key, time in times.items()}
+    if "system.control_interval" in times:
+        seconds["system.control_interval"] = spec.control_interval
+    return with_objective(load_experiment(experiment, seconds) if seconds else experiment, spec, objective)
 
 
 def make_env(
-    experiment: Source, overrides: Mapping[str, Any] | None = None, render_mode: None = None, **system: Any
+    experiment: Source,
+    overrides: Mapping[str, Any] | None = None,
+    render_mode: None = None,
+    objective: RewardFunction | None = None,
+    **system: Any,
 ) -> Env:
     """The live system, with episodes of the validation length.
 
@@ -18,8 +61,28 @@ def make_env(
     if render_mode is not None:
         # The error that Gymnasium and stable-baselines3 take to mean "try again without rendering".
         raise TypeError("make_env() got an unexpected keyword argument 'render_mode'")
-    loaded = load_experiment(
-        experiment, {**(overrides or {}), **{f"system.{k}": v for k, v in system.items()}}
-    )
-    env = FlowEnv(loaded.system, loaded.objective, loaded.system.steps_in(loaded.validation.duration))
-    return with_hardware(env, loaded.hardware)
+    loaded, live, steps = _open(experiment, overrides, objective, system)
+    return with_hardware(live.environment(loaded.objective, steps), loaded.hardware)
+
+
+def make_batch(
+    experiment: Source, num_envs: int = 1, overrides: Mapping[str, Any] | None = None, **system: Any
+) -> VectorEnv:
+    """What `gymnasium.make_vec` gives for an equation."""
+    from foamrl.systems.equation_batch import EquationBatch
+    from foamrl.systems.equations import EquationSystem
+
+    loaded, live, steps = _open(experiment, overrides, None, system)
+    if not isinstance(live, EquationSystem) or loaded.hardware != Hardware():
+        raise InputError('Only equations with perfect hardware are batched. Use vectorization_mode="sync".')
+    return EquationBatch(live, loaded.objective, steps, num_envs)
+
+
+def _open(
+    source: Source, overrides: Mapping[str, Any] | None, objective: RewardFunction | None, system: Mapping[str, Any]
+) -> tuple[Experiment, LiveSystem, int]:
+    keys = {**(overrides or {}), **{f"system.{key}": value for key, value in system.items()}}
+    experiment = load_experiment(source, keys)
+    live = open_system(experiment.system)
+    experiment = settled(experiment, live.spec, objective)
+    return experiment, live, experiment.system.steps_in(experiment.validation.duration)

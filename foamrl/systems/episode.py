@@ -22,11 +22,11 @@ class Episode:
     sensors: np.ndarray
     """[steps + 1, sensors]"""
     fields: np.ndarray
-    """[steps + 1, channels, *grid]"""
+    """[steps + 1, channels, *grid], or [steps + 1, 0] where the system has no field."""
     quantities: np.ndarray
     """[steps + 1, quantities]; NaN where they were not measured."""
     actions: np.ndarray
-    """[steps, actions], in [-1, 1]. The action before the first is zero."""
+    """[steps, actions], in [-1, 1]. Before the first, the actuators are at rest."""
     ending: str = TIME_LIMIT
     """Why the episode ended."""
 
@@ -37,6 +37,11 @@ class Episode:
     @property
     def duration(self) -> float:
         return self.steps * self.spec.control_interval
+
+    @property
+    def known(self) -> np.ndarray:
+        """[steps + 1, known]: the last action and the signals, at each state."""
+        return np.hstack([np.vstack([self.spec.rest, self.actions]), self.spec.signals_at(self.time)])
 
     def quantity(self, name: str) -> np.ndarray:
         """[steps]: the quantity after each action."""

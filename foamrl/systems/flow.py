@@ -1,23 +1,25 @@
-"""A live pimpleFoam case as a Gymnasium environment."""
+"""A live OpenFOAM case as a system."""
 
+import math
 import shutil
-import tempfile
-from collections import deque
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import numpy as np
 
-from foamrl.config import FLOW_QUANTITIES, Flow, Objective
+from foamrl.config import BuiltinFlow, Flow, Objective
+from foamrl.config.flow import UNITS
+from foamrl.config.times import in_seconds
 from foamrl.errors import InputError
-from foamrl.foam.bridge import SNAPSHOT_CHANNELS, Bridge
-from foamrl.foam.case import FOREVER, make_replayable, render_case, write_files
+from foamrl.foam.bridge import Bridge
+from foamrl.foam.case import make_replayable
 from foamrl.foam.developed import STARTS, develop
+from foamrl.foam.dictionaries import FOREVER, in_space
 from foamrl.foam.installation import openfoam
-from foamrl.storage import atomic, key_of
-from foamrl.systems.actions import checked_action
-from foamrl.systems.objective import reward
+from foamrl.foam.readings import SNAPSHOT_CHANNELS
+from foamrl.storage import atomic, key_of, scratch_folder
+from foamrl.systems.live import LiveEnv, LiveSystem, Measurement
 from foamrl.systems.spec import Action, Grid, Spec
 
 # Phases of one shedding period. Validation starts are ordered so that the first few lie far apart.
@@ -26,89 +28,98 @@ TRAINING_STARTS = tuple(start for start in range(STARTS) if start not in VALIDAT
 KEPT_FOLDERS = 80
 
 
-def flow_spec(flow: Flow) -> Spec:
-    """The spec of a flow. Its time scale is measured, so this develops the flow if need be."""
-    window = flow.snapshot
-    return Spec(
-        sensors=flow.sensors,
-        actions=(Action(name="omega", unit="rad/s", low=-flow.action_limit, high=flow.action_limit),),
-        field=Grid(channels=SNAPSHOT_CHANNELS, shape=window.points[::-1], extent=(window.y, window.x)),
-        quantities=FLOW_QUANTITIES,
-        parameters={"reynolds": flow.reynolds},
-        control_interval=flow.control_interval,
-        time_scale=develop(openfoam(), flow).spin_up.period,
-    )
+class FlowSystem(LiveSystem):
+    """A start is a phase of the developed flow, from 0 to 31."""
+
+    def __init__(self, flow: Flow) -> None:
+        self.developed = develop(openfoam(), flow)
+        survey, period, window = self.developed.case.survey, self.developed.spin_up.period, flow.snapshot
+        # An adaptive step fits any interval, so that is only rounded to two digits or so.
+        grain = 10.0 ** (math.floor(math.log10(period)) - 2) if survey.adaptive else survey.time_step
+        interval = in_seconds(flow.control_interval, period, grain)
+        self.flow = flow.model_copy(update={"control_interval": interval})
+        self.key = key_of(self.flow.model_dump(exclude={"stall_seconds", "folder"}), self.developed.folder.name)
+        self.solver, self.spin_up_time = survey.program, self.developed.spin_up.simulated_time
+        places = flow.sensor_places
+        self.spec = Spec(
+            sensors=tuple(f"{name}({', '.join(f'{x:g}' for x in at)})" for name, at in places),
+            actions=tuple(
+                Action(name=name, unit=UNITS[a.kind], low=-flow.limit_of(a), high=flow.limit_of(a))
+                for name, a in flow.leaders.items()
+            ),
+            field=Grid(
+                channels=SNAPSHOT_CHANNELS, shape=window.points[::-1], extent=(window.y, window.x), plane=window.plane
+            ),
+            quantities=flow.quantity_names,
+            parameters={"reynolds": flow.reynolds} if isinstance(flow, BuiltinFlow) else {},
+            control_interval=interval,
+            time_scale=period,
+            positions=in_space([at for _, at in places], window, survey)[:, window.axes].tolist(),
+        )
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {"openfoam": openfoam().api}
+
+    def environment(self, objective: Objective, steps: int, keep_case: Path | None = None) -> "FlowEnv":
+        return FlowEnv(self, objective, steps, keep_case)
+
+    def training_start(self, random: np.random.Generator) -> float:
+        return int(random.choice(TRAINING_STARTS))
+
+    def validation_starts(self, count: int) -> list[float]:
+        return list(VALIDATION_STARTS[:count])
 
 
-def flow_key(flow: Flow) -> str:
-    """A digest of everything about the flow that affects an episode, the OpenFOAM build included."""
-    return key_of(flow.model_dump(exclude={"stall_seconds"}), develop(openfoam(), flow).folder.name)
-
-
-class FlowEnv(gymnasium.Env[np.ndarray, np.ndarray]):
+class FlowEnv(LiveEnv):
     """One solver process an episode, started from the developed flow.
 
-    The observation is the probes' readings. `info` holds `time`, `field`, `cd`, `cl` and `power`.
-    `reset` takes `options={"start": k}`, a phase from 0 to 31; otherwise it draws a training phase.
+    `reset` takes `options={"start": k}`; otherwise it draws a training phase.
     With `keep_case`, `close` leaves the last episode there as a stock OpenFOAM case.
     """
 
-    def __init__(self, flow: Flow, objective: Objective, steps: int, keep_case: Path | None = None) -> None:
-        self.flow, self.objective, self.steps, self.keep_case = flow, objective, steps, keep_case
-        self.developed = develop(openfoam(), flow)
-        self.system = flow_spec(flow)
-        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (len(self.system.sensors),))
-        self.action_space = gymnasium.spaces.Box(-1.0, 1.0, (1,))
+    def __init__(self, live: FlowSystem, objective: Objective, steps: int, keep_case: Path | None) -> None:
+        super().__init__(live.spec, objective, steps)
+        self._live, self.flow, self._keep_case = live, live.flow, keep_case
+        self._held = ExitStack()
         self.solver: Bridge | None = None
-        self._write_interval = -(-steps // KEPT_FOLDERS) * flow.control_interval if keep_case else FOREVER
-        self._files = render_case(
-            flow, coupled=True, text_output=keep_case is not None, write_interval=self._write_interval
-        )
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
-        super().reset(seed=seed)
-        options = dict(options or {})
-        start = options.pop("start", self.np_random.choice(TRAINING_STARTS))
+    def begin(self, options: dict[str, Any]) -> Measurement:
+        start = options.pop("start", self._live.training_start(self.np_random))
         if options or start not in range(STARTS):
             raise InputError(f"The only option of reset is 'start', a whole number from 0 to {STARTS - 1}.")
         self.close()
-        self._scratch = tempfile.TemporaryDirectory(prefix="foamrl-")
-        case = Path(self._scratch.name)
-        write_files(case, self._files)
-        self.developed.restore(case, self.flow, int(start))
-        self.solver = Bridge(openfoam(), case, self.flow, self.flow.control_interval, snapshots=True)
-        self._omega: list[float] = []
-        self._recent: deque[list[float]] = deque(maxlen=self.objective.window)
-        return self._observe(self.solver)
+        flow, case, keep = self.flow, self._live.developed.case, self._keep_case is not None
+        self._work, self._state = self._held.enter_context(scratch_folder()), self._live.developed.state(int(start))
+        write_interval = -(-self.steps // KEPT_FOLDERS) * flow.control_interval if keep else FOREVER
+        case.stage(self._work, flow, self._state, write_interval, text=keep)
+        self.solver = Bridge(openfoam(), self._work, flow, case.survey, flow.control_interval)
+        self._driven: list[np.ndarray] = []
+        return self._measurement(self.solver)
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if self.solver is None:
-            raise gymnasium.error.ResetNeeded("Call reset before step.")
-        action = checked_action(action, (1,))
-        omega = float(action[0]) * self.flow.action_limit
-        self.solver.advance(omega)
-        self._omega.append(omega)
-        observation, info = self._observe(self.solver)
-        value = float(reward(self.objective, FLOW_QUANTITIES, np.array(self._recent), action))
-        return observation, value, False, len(self._omega) >= self.steps, info
+    def advance(self, values: np.ndarray) -> Measurement:
+        assert self.solver is not None
+        self.solver.advance(values)
+        self._driven.append(self.solver.actuators)
+        return self._measurement(self.solver)
+
+    def abort(self) -> None:
+        if solver := self.solver:
+            solver.process.kill()
 
     def close(self) -> None:
-        if self.solver is None:
-            return
-        self.solver.close()
-        self.solver = None
-        with self._scratch as case:
-            if self.keep_case and self._omega:
-                make_replayable(Path(case), self.flow, np.array(self._omega), self._write_interval)
-                Path(case, "system", "bridge").unlink()
-                Path(case, "case.foam").touch()
-                with atomic(self.keep_case) as draft:
-                    shutil.copytree(case, draft)
+        super().close()
+        solver, self.solver = self.solver, None
+        with self._held:
+            if solver is None:
+                return
+            solver.close()
+            if self._keep_case and self._driven:
+                solver.reconstruct()
+                make_replayable(self._work, self._state.name, self.flow.control_interval, np.array(self._driven))
+                with atomic(self._keep_case) as draft:
+                    shutil.copytree(self._work, draft, ignore=shutil.ignore_patterns("processor*", "survey.json"))
 
-    def _observe(self, solver: Bridge) -> tuple[np.ndarray, dict[str, Any]]:
-        reading = solver.reading
-        quantities = {name: getattr(reading, name) for name in FLOW_QUANTITIES}
-        self._recent.extend([list(quantities.values())] * (1 if self._recent else self.objective.window))
-        return reading.probes, {"time": reading.time, "field": reading.snapshot, **quantities}
+    def _measurement(self, solver: Bridge) -> Measurement:
+        reading, time = solver.reading, len(self._driven) * self.flow.control_interval
+        return Measurement(time, reading.sensors, reading.snapshot, reading.quantities)

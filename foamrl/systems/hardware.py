@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from contextlib import closing
 from typing import Any
 
 import gymnasium
@@ -38,7 +37,7 @@ class ImperfectHardware(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np
     def reset(self, **arguments: Any) -> tuple[np.ndarray, dict[str, Any]]:
         observation, info = self.env.reset(**arguments)
         self._in_transit: deque[np.ndarray] = deque(maxlen=self._hardware.delay + 1)
-        self._position = np.zeros(len(self._system.actions), np.float32)
+        self._position = self._system.rest
         return self._sense(observation), info
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
@@ -48,16 +47,17 @@ class ImperfectHardware(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np
         return self._sense(observation), reward, terminated, truncated, info
 
     def _sense(self, observation: np.ndarray) -> np.ndarray:
-        reading = observation + self._noise * self.np_random.standard_normal(observation.shape)
+        reading, signals = np.split(observation, [len(self._system.sensors)])
+        reading = reading + self._noise * self.np_random.standard_normal(reading.shape)
         reading[list(self._hardware.dead)] = 0
         self._in_transit.append(reading.astype(np.float32))
-        return self._in_transit[0].copy()
+        return np.concatenate([self._in_transit[0], signals])
 
     def _uncontrolled_spread(self) -> np.ndarray:
-        env, rest = self.env.unwrapped, np.zeros(len(self._system.actions), np.float32)
-        with closing(env):
-            env.reset(seed=0)
-            return np.std([env.step(rest)[0] for _ in range(self._system.steps_in(CALIBRATION_PERIODS))], 0)
+        env, rest = self.env.unwrapped, self._system.rest
+        env.reset(seed=0)
+        readings = [env.step(rest)[0] for _ in range(self._system.steps_in(CALIBRATION_PERIODS))]
+        return np.std(readings, 0)[: len(self._system.sensors)]
 
 
 def with_hardware(env: Env, hardware: Hardware) -> Env:

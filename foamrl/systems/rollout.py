@@ -40,20 +40,24 @@ class Recorder(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._states.append((observation, info))
-        self._actions.append(np.clip(action, -1, 1))
+        self._actions.append(np.array(action, np.float32))
         if terminated or truncated:
             self._keep(self._episode("terminated" if terminated else TIME_LIMIT))
         return observation, float(reward), terminated, truncated, info
 
     def _episode(self, ending: str) -> Episode:
-        infos = [info for _, info in self._states]
+        spec, infos = self._system, [info for _, info in self._states]
+        quantities = np.array([[info[name] for name in spec.quantities] for info in infos])
+        # A quantity of a step, such as a reward, has no value at the start.
+        quantities[0] = np.where(np.isnan(quantities[0]), quantities[1], quantities[0])
+        fields = np.array([info["field"] for info in infos], np.float32)
         return Episode(
-            spec=self._system,
+            spec=spec,
             time=np.array([info["time"] for info in infos]),
-            sensors=np.array([observation for observation, _ in self._states], np.float32),
-            fields=np.array([info["field"] for info in infos], np.float32),
-            quantities=np.array([[info[name] for name in self._system.quantities] for info in infos]),
-            actions=np.array(self._actions, np.float32),
+            sensors=np.array([observation[: len(spec.sensors)] for observation, _ in self._states], np.float32),
+            fields=fields.reshape(len(infos), -1, *spec.field.shape) if spec.field else fields,
+            quantities=quantities,
+            actions=np.array(self._actions).clip(-1, 1),
             ending=ending,
         )
 

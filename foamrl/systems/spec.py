@@ -1,5 +1,6 @@
 """What a system's data looks like. Episodes and models carry it, and models are built from it alone."""
 
+import numpy as np
 from pydantic import BaseModel
 
 
@@ -12,24 +13,71 @@ class Action(BaseModel, frozen=True):
     """The actuator's value at action 1."""
 
 
+class Signal(BaseModel, frozen=True):
+    """sin(2 pi t / period + phase): what a controller knows without measuring it."""
+
+    name: str
+    period: float
+    phase: float = 0.0
+
+
 class Grid(BaseModel, frozen=True):
     channels: tuple[str, ...]
     shape: tuple[int, ...]
     """(points,) or (ny, nx)."""
     extent: tuple[tuple[float, float], ...]
     """First and last coordinate along each axis of `shape`."""
+    plane: str = "xy"
+
+    @property
+    def coordinates(self) -> list[np.ndarray]:
+        return [np.linspace(*ends, points) for ends, points in zip(self.extent, self.shape, strict=True)]
 
 
 class Spec(BaseModel, frozen=True):
     sensors: tuple[str, ...]
     actions: tuple[Action, ...]
-    field: Grid
+    field: Grid | None
     quantities: tuple[str, ...]
     parameters: dict[str, float]
     control_interval: float
     time_scale: float
     """The period of the uncontrolled system's main oscillation."""
+    signals: tuple[Signal, ...] = ()
+    positions: tuple[tuple[float, ...], ...] = ()
+    """Of the sensors on the field's axes, x first, where they are known."""
+    time_unit: str = "s"
+
+    @property
+    def known(self) -> int:
+        """How many values are known at each step without being measured: the actions, then the signals."""
+        return len(self.actions) + len(self.signals)
 
     def steps_in(self, periods: float) -> int:
         """Control steps in a number of the system's periods, at least one."""
         return max(1, round(periods * self.time_scale / self.control_interval))
+
+    def signals_at(self, time: np.ndarray | float) -> np.ndarray:
+        """[..., signals]"""
+        rates = [2 * np.pi / signal.period for signal in self.signals]
+        return np.sin(np.multiply.outer(time, rates) + [signal.phase for signal in self.signals])
+
+    @property
+    def action_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        """An actuator's value is the first of these, plus the second times its action."""
+        low, high = np.array([(action.low, action.high) for action in self.actions]).reshape(-1, 2).T
+        return (high + low) / 2, (high - low) / 2
+
+    @property
+    def rest(self) -> np.ndarray:
+        """[actions]: no control, which is each actuator at zero, or as near as it goes."""
+        return self.normalised(np.zeros(len(self.actions))).clip(-1, 1).astype(np.float32)
+
+    def physical(self, action: np.ndarray) -> np.ndarray:
+        """[..., actions] from [-1, 1] to the actuators' units."""
+        middle, reach = self.action_scale
+        return middle + reach * action
+
+    def normalised(self, values: np.ndarray) -> np.ndarray:
+        middle, reach = self.action_scale
+        return (values - middle) / reach

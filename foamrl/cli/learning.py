@@ -1,0 +1,186 @@
+"""The commands that work on a run: the whole loop, its stages, baselines and sweeps."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from foamrl.cli.terminal import (
+    Experiment, Folder, Out, Quick, Seed, Set, Submit, conclude, overrides, progress_bars, say, show,
+)
+from foamrl.report import summary
+
+if TYPE_CHECKING:
+    from foamrl import config
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    experiment: Experiment, out: Out = None, seed: Seed = None, sets: Set = None, quick: Quick = False, submit: Submit = False
+) -> None:
+    """Collect, fit, train, validate and report. Work that is already in the folder is reused."""
+    from foamrl.pipeline import commands
+
+    loaded, folder = commands.resolve(experiment, out, seed, overrides(sets), quick)
+    if submit:
+        return _submit("run", loaded, folder, partial(commands.run, loaded, folder.absolute()))
+    with progress_bars() as progress:
+        results = commands.run(loaded, folder, progress=progress)
+    return conclude(folder, results)
+
+
+@app.command()
+def collect(
+    experiment: Experiment, out: Out = None, seed: Seed = None, sets: Set = None, quick: Quick = False, submit: Submit = False
+) -> None:
+    """Collect episodes of excitation, on all cores or on Slurm."""
+    from foamrl.pipeline import commands
+
+    loaded, folder = commands.resolve(experiment, out, seed, overrides(sets), quick)
+    with progress_bars() as progress:
+        if submit:
+            commands.submit_collection(loaded, folder, progress)
+            return say(f"Follow it with: foamrl status {folder}\nPick it up with: foamrl collect {folder}")
+        ledger = commands.collect(loaded, folder, progress)
+    return say(f"{len(ledger.episodes)} episodes in {folder / 'episodes'}")
+
+
+@app.command("import")
+def import_data(experiment: Experiment, out: Out = None, sets: Set = None) -> None:
+    """Make episodes from CSV logs, NumPy arrays or finished OpenFOAM runs, which the experiment lists."""
+    from foamrl.pipeline import commands
+
+    loaded, folder = commands.resolve(experiment, out, None, overrides(sets), False)
+    ledger = commands.import_data(loaded, folder)
+    say(f"{len(ledger.episodes)} episodes in {folder / 'episodes'}\nNext: foamrl fit {folder}")
+
+
+@app.command()
+def fit(
+    folder: Folder,
+    block: Annotated[
+        list[str] | None,
+        typer.Option(help="Retrain only this: cae, fae, estimator, heads, observer or dynamics."),
+    ] = None,
+    sets: Set = None,
+    submit: Submit = False,
+) -> None:
+    """Fit the surrogate to a run's episodes."""
+    from foamrl.pipeline import commands
+
+    call = partial(commands.fit, folder.absolute(), overrides(sets), block or [])
+    if submit:
+        return _submit("fit", commands.stored_experiment(folder, overrides(sets), commands.FIT_KEYS), folder, call)
+    with progress_bars() as progress:
+        ledger = call(progress)
+    show(summary.errors_table(ledger.errors))
+    return say(f"Next: foamrl train {folder}")
+
+
+@app.command()
+def train(folder: Folder, sets: Set = None, submit: Submit = False) -> None:
+    """Train a controller inside a run's surrogate."""
+    from foamrl.pipeline import commands
+
+    call = partial(commands.train, folder.absolute(), overrides(sets))
+    if submit:
+        return _submit("train", commands.stored_experiment(folder, overrides(sets), commands.TRAIN_KEYS), folder, call)
+    with progress_bars() as progress:
+        call(progress)
+    return say(f"The controller is trained, but not validated. Next: foamrl validate {folder}")
+
+
+@app.command()
+def validate(
+    source: Annotated[str, typer.Argument(help="A run folder or, with --policy, any experiment.")],
+    sets: Set = None,
+    keep_case: Annotated[
+        bool, typer.Option("--keep-case", help="Keep the first episode's OpenFOAM case.")
+    ] = False,
+    policy: Annotated[
+        str | None, typer.Option(help="An ONNX file, a CSV action table, FILE.py:NAME, or another run's folder.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="With --policy, the run folder to make.")] = None,
+) -> None:
+    """Test a controller in the live system. --set takes it to other conditions."""
+    from foamrl.pipeline import commands, given
+
+    folder, resolved = Path(source), None if policy is None else given.resolve_policy(policy)
+    if resolved is not None:
+        folder = commands.resolve_given(source, resolved, out, overrides(sets))[1]
+    with progress_bars() as progress:
+        results = commands.validate(source, overrides(sets), keep_case, progress, resolved, out)
+    conclude(folder, results)
+
+
+@app.command()
+def report(
+    folder: Folder,
+    beside: Annotated[Path | None, typer.Option(help="Another run, such as a model-free one, to show too.")] = None,
+) -> None:
+    """Write report.html of whatever a run holds."""
+    from foamrl.pipeline import commands
+
+    say(f"Report: {commands.report(folder, beside)}")
+
+
+@app.command()
+def baseline(
+    method: Annotated[
+        str, typer.Argument(help="none, sinusoid, ppo, sac, td3, or one of the last three with -history.")
+    ],
+    experiment: Experiment,
+    out: Out = None,
+    seed: Seed = None,
+    sets: Set = None,
+    quick: Quick = False,
+) -> None:
+    """Find a controller without a surrogate, and validate it in the same way."""
+    from foamrl.pipeline import commands
+
+    loaded, folder = commands.resolve(experiment, out, seed, overrides(sets), quick, mark=method)
+    with progress_bars() as progress:
+        results = commands.baseline(method, loaded, folder, progress)
+    conclude(folder, results)
+
+
+@app.command()
+def sweep(
+    experiment: Experiment,
+    over: Annotated[list[str], typer.Option(metavar="KEY=A,B,...", help="A setting and its values.")],
+    out: Annotated[Path | None, typer.Option(help="The folder of the runs. The default is runs/NAME-sweep.")] = None,
+    sets: Set = None,
+    quick: Quick = False,
+    submit: Submit = False,
+) -> None:
+    """Run every combination of some settings, and compare the results."""
+    from foamrl.pipeline import commands, sweeps
+
+    runs = sweeps.plan_sweep(experiment, over, out, overrides(sets), quick)
+    folder = next(iter(runs)).parent
+    if submit:
+        for place, loaded in runs.items():
+            _submit("run", loaded, place, partial(commands.run, loaded, place.absolute()))
+        return say(f"When they have finished: foamrl compare {folder}/*/")
+    with progress_bars() as progress:
+        sweeps.run_sweep(runs, progress)
+    show(summary.comparison_table(commands.compare(list(runs), folder / "comparison.png")))
+    return say(f"Figure: {folder / 'comparison.png'}")
+
+
+@app.command()
+def status(folder: Folder) -> None:
+    """Say what a run holds, and how its Slurm jobs stand."""
+    from foamrl.pipeline import submission
+
+    say("\n".join(submission.status(folder)))
+
+
+def _submit(name: str, experiment: "config.Experiment", folder: Path, call: Callable[[], object]) -> None:
+    from foamrl.pipeline.submission import submit_command
+
+    say(f"Submitted Slurm job {submit_command(name, experiment, folder, call)}. Follow it with: foamrl status {folder}")

@@ -1,0 +1,96 @@
+"""The commands around runs: starting from a case, comparing, studying, exporting and checking."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from foamrl.cli.terminal import Set, overrides, progress_bars, say, show
+from foamrl.report import summary
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    case: Annotated[Path, typer.Argument(help="An OpenFOAM.com case. It is only read.")],
+    out: Annotated[Path | None, typer.Option(help="The file to write. The default is NAME.toml here.")] = None,
+) -> None:
+    """Write an experiment for your own case."""
+    from foamrl.pipeline.proposal import write_proposal
+
+    path = write_proposal(case, out)
+    say(f"Wrote {path}. Check its actuators, sensors and reference values, then: foamrl run {path}")
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[Path], typer.Argument(help="Run folders, or results.json files.")],
+    out: Annotated[Path, typer.Option(help="The figure: .png, .pdf or .svg.")] = Path("comparison.png"),
+) -> None:
+    """Tabulate and plot the results of runs against the real data they used."""
+    from foamrl.pipeline import commands
+
+    show(summary.comparison_table(commands.compare(runs, out)))
+    say(f"Figure: {out}")
+
+
+@app.command()
+def study(
+    name: Annotated[str, typer.Argument(help="reduction, actions or scalars.")],
+    runs: Annotated[list[Path], typer.Argument(help="A run folder with episodes. `scalars` takes several.")],
+    sizes: Annotated[
+        list[int] | None, typer.Option("--size", min=1, max=1024, help="A latent size for `reduction`; may be repeated.")
+    ] = None,
+    sets: Set = None,
+) -> None:
+    """Repeat one of the paper's comparisons of models on a run's episodes."""
+    from foamrl.pipeline.studies import run_study
+
+    with progress_bars() as progress:
+        tables, folder = run_study(name, runs, sizes or [], overrides(sets), progress)
+    for title, table in tables.items():
+        say(f"\n{title}")
+        show(table)
+    say(f"\nTables and figures: {folder}")
+
+
+@app.command()
+def export(
+    source: Annotated[Path, typer.Argument(help="A run folder, a controller file or an episode file.")],
+    onnx: Annotated[Path | None, typer.Option(help="Write the controller to this file.")] = None,
+    paraview: Annotated[
+        Path | None, typer.Option(help="Write the episode, or a run's first controlled one, to this new folder.")
+    ] = None,
+) -> None:
+    """Write a controller as ONNX, or an episode for ParaView."""
+    from foamrl.pipeline import exports
+
+    for path in exports.export(source, onnx, paraview):
+        say(f"Wrote {path}")
+
+
+@app.command("list")
+def list_experiments() -> None:
+    """List the built-in experiments."""
+    from foamrl.config.loading import builtin_experiments
+
+    for name, path in builtin_experiments().items():
+        say(f"{name}: {path.read_text().splitlines()[0].removeprefix('# ')}")
+
+
+@app.command()
+def doctor(
+    install: Annotated[
+        bool, typer.Option("--install", help="First install OpenFOAM, if need be, and compile the bridge.")
+    ] = False,
+) -> None:
+    """Say what is installed, and what to do about what is not."""
+    from foamrl.pipeline.doctor import examine
+
+    findings = list(examine(install))
+    for finding in findings:
+        say(f"{'PROBLEM' if finding.problem else 'ok':8}{finding.subject}: {finding.found}")
+        if finding.advice:
+            say(f"{'':8}{finding.advice}")
+    raise typer.Exit(any(finding.problem for finding in findings))

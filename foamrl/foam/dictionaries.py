@@ -1,0 +1,134 @@
+"""The text that foamrl adds to a copy of a case.
+
+It is appended to the case's files, where a later entry wins. So they are never parsed and written back,
+and binary fields, macros and numerics stay as they are.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from foamrl.config import Flow, OwnFlow
+from foamrl.config.flow import Actuator
+from foamrl.config.system import Snapshot
+from foamrl.foam.survey import Survey
+
+FOREVER = 1e9
+# How near a wall sensor has to be to its patch, in body lengths.
+WALL_REACH = 0.1
+
+
+def header(name: str) -> str:
+    return f"FoamFile {{ version 2.0; format ascii; class dictionary; object {name}; }}\n"
+
+
+def vector(values: Iterable[float]) -> str:
+    return f"({' '.join(repr(float(value)) for value in values)})"
+
+
+def in_space(points: Sequence[Sequence[float]] | np.ndarray, window: Snapshot, survey: Survey) -> np.ndarray:
+    """[points, 3]. Those with two coordinates lie in the snapshot's plane."""
+    placed = np.tile(np.mean(survey.box, 0) if window.at is None else np.full(3, window.at), (len(points), 1))
+    for row, point in zip(placed, points, strict=True):
+        row[list(window.axes) if len(point) == 2 else ...] = point
+    return placed
+
+
+def grid_points(window: Snapshot) -> np.ndarray:
+    """[ny * nx, 2], row by row."""
+    x, y = np.meshgrid(np.linspace(*window.x, window.points[0]), np.linspace(*window.y, window.points[1]))
+    return np.stack([x.ravel(), y.ravel()], 1)
+
+
+def _points(points: Sequence[Sequence[float]] | np.ndarray, flow: Flow, survey: Survey) -> str:
+    return f"({' '.join(map(vector, in_space(points, flow.snapshot, survey)))})"
+
+
+def _centre(flow: Flow, survey: Survey, actuator: Actuator | None = None) -> str:
+    return _points([(actuator and actuator.centre) or flow.body.centre], flow, survey)[1:-1]
+
+
+def actuator_conditions(flow: Flow, survey: Survey) -> str:
+    """For the file U: stock conditions, each with its value from the file `constant/actionK`."""
+    conditions = []
+    for index, actuator in enumerate(flow.actuators):
+        patch, centre = flow.patch_of(actuator), _centre(flow, survey, actuator)
+        entries = {
+            "rotation": f"type rotatingWallVelocity; origin {centre}; axis {vector(actuator.axis)}; omega",
+            "jet": "type flowRateInletVelocity; volumetricFlowRate",
+            "normal": "type surfaceNormalFixedValue; refValue uniform -1; ramp",
+        }[actuator.kind]
+        conditions.append(
+            f'\n#remove "/boundaryField/{patch}"\nboundaryField {{ {patch} {{ value uniform (0 0 0); {entries}\n'
+            f'{{\n#include "<constant>/action{index}"\n}}\n}} }}\n'
+        )
+    return "".join(conditions)
+
+
+def live_action(index: int) -> str:
+    return f"type foamrlAction;\ncomponent {index};\n"
+
+
+def action_table(times: np.ndarray, values: np.ndarray) -> str:
+    rows = "".join(f"    {vector(row)}\n" for row in zip(times, values, strict=True))
+    return f"type table;\nvalues\n(\n{rows});\n"
+
+
+def controls(flow: Flow, survey: Survey, write_interval: float, functions: str) -> str:
+    """For controlDict. Of the case's own function objects, only those that were asked for run."""
+    kept = flow.functions if isinstance(flow, OwnFlow) else ()
+    idle = "".join(f"    {name} {{ enabled false; }}\n" for name in survey.functions if name not in kept)
+    return f"""
+startFrom latestTime; stopAt endTime; endTime {FOREVER};
+writeControl runTime; writeInterval {write_interval!r}; purgeWrite 0;
+writeFormat binary; writeCompression off; writePrecision 15;
+timeFormat general; timePrecision 11; runTimeModifiable false;
+
+functions
+{{
+    // Otherwise a function object that fails to load only warns. It has no effect outside this block.
+    errors strict;
+{idle}{functions}}}
+"""
+
+
+def text_output(flow: Flow, survey: Survey) -> str:
+    """Stock function objects that write what the bridge measures in the flow."""
+    body = flow.body
+    text = f"""    forces
+    {{
+        type forceCoeffs; libs (forces); enabled true; log false; rho rhoInf; rhoInf 1;
+        patches ({" ".join(body.patches)}); CofR {_centre(flow, survey)};
+        dragDir {vector(body.drag)}; liftDir {vector(body.lift)};
+        magUInf {body.velocity!r}; lRef {body.length!r}; Aref {body.length * body.depth!r};
+    }}
+"""
+    for index, group in enumerate(group for group in flow.sensor_groups if not group.patch):
+        text += f"""    probes{index or ""}
+    {{
+        type probes; libs (sampling); enabled true; fields ({group.field}); interpolationScheme cellPoint;
+        probeLocations {_points(group.at, flow, survey)};
+    }}
+"""
+    return text
+
+
+def bridge(flow: Flow, survey: Survey, interval: float, sampling: bool) -> str:
+    """The function object. Forces: the body, the named sets, each actuator. Samples: sensors, then U and p."""
+    sets = [(patches, _centre(flow, survey)) for patches in (flow.body.patches, *flow.forces.values())]
+    sets += [((flow.patch_of(actuator),), _centre(flow, survey, actuator)) for actuator in flow.actuators]
+    forces = "".join(
+        f"foamrl{index} {{ patches ({' '.join(patches)}); CofR {centre}; "
+        "rho rhoInf; rhoInf 1; writeToFile false; log false; }\n"
+        for index, (patches, centre) in enumerate(sets)
+    )
+    samples = ""
+    if sampling:
+        for index, group in enumerate(flow.sensor_groups):
+            wall = f"patch {group.patch}; reach {WALL_REACH * flow.body.length!r};" if group.patch else ""
+            samples += f"s{index} {{ fields ({group.field}); {wall} points {_points(group.at, flow, survey)}; }}\n"
+        samples += f"snapshot {{ fields (U p); points {_points(grid_points(flow.snapshot), flow, survey)}; }}\n"
+    return (
+        f"foamrl\n{{\ntype foamrlBridge; interval {interval!r}; actions {len(flow.actuators)};\n"
+        f"forces\n{{\n{forces}}}\nsamples\n{{\n{samples}}}\n}}\n"
+    )

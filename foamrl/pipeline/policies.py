@@ -1,0 +1,109 @@
+"""Serialisable descriptions of what chooses the actions in a real episode. `make` gives the policy."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from foamrl.data.excitation import Playback, Sinusoid, correlated_noise, excitation
+from foamrl.errors import InputError
+from foamrl.systems.rollout import Policy
+from foamrl.systems.spec import Spec
+
+if TYPE_CHECKING:
+    from foamrl.control.controller import Controller
+
+# The Python policies of this process, by label.
+CALLABLES: dict[str, Any] = {}
+
+
+def digest_of(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
+
+
+class Excite(BaseModel, frozen=True):
+    kind: Literal["excitation"] = "excitation"
+    signal: Literal["bursts", "random"]
+    offset: float
+
+    def make(self, folder: Path, spec: Spec, steps: int, random: np.random.Generator) -> Policy:
+        if self.signal == "random":
+            return Playback(random.uniform(-1, 1, (steps, len(spec.actions))))
+        return Playback(excitation(random, spec, steps, self.offset))
+
+
+class Swing(BaseModel, frozen=True):
+    """An open-loop sinusoid. The default is no control."""
+
+    kind: Literal["sinusoid"] = "sinusoid"
+    amplitude: float = 0.0
+    frequency: float = 0.0
+
+    def make(self, folder: Path, spec: Spec, steps: int, random: np.random.Generator) -> Policy:
+        return Sinusoid(spec, self.amplitude, self.frequency)
+
+
+class Feedback(BaseModel, frozen=True):
+    kind: Literal["feedback"] = "feedback"
+    file: str
+    """The controller, from the run folder."""
+    digest: str
+    exploration: float = 0.0
+    explored: float = 0.0
+    """The share of the episode, at its start, that has action noise."""
+
+    def make(self, folder: Path, spec: Spec, steps: int, random: np.random.Generator) -> Policy:
+        # Only here is torch needed, so collection starts without it.
+        from foamrl.control.controller import Controller
+
+        noise = self.exploration * correlated_noise(random, spec, steps)
+        noise[round(self.explored * steps) :] = 0
+        return _Exploring(Controller.load(folder / self.file), Playback(noise))
+
+
+class Given(BaseModel, frozen=True):
+    """A user's policy: an action table or an ONNX file, copied into the run folder, or a Python object."""
+
+    kind: Literal["table", "onnx", "python"]
+    file: str
+    digest: str
+
+    def make(self, folder: Path, spec: Spec, steps: int, random: np.random.Generator) -> Policy:
+        if self.kind == "table":
+            from foamrl.data.importing import read_action_table
+
+            return Playback(read_action_table(folder / self.file, spec, steps))
+        if self.kind == "onnx":
+            from foamrl.control.onnx_policy import OnnxPolicy
+
+            return OnnxPolicy(folder / self.file, spec)
+        if self.digest not in CALLABLES:
+            raise InputError(f"This run's policy is the Python object {self.file}. Give it again as the policy.")
+        given = CALLABLES[self.digest]
+        return _Calling(getattr(given, "act", given), getattr(given, "reset", lambda: None))
+
+
+AnyPolicy = Feedback | Swing | Given
+
+
+@dataclass
+class _Calling:
+    act: Callable[..., np.ndarray]
+    reset: Callable[[], None]
+
+
+@dataclass
+class _Exploring:
+    controller: "Controller"
+    noise: Playback
+
+    def reset(self) -> None:
+        self.controller.reset()
+        self.noise.reset()
+
+    def act(self, observation: np.ndarray) -> np.ndarray:
+        return self.controller.act(observation, self.noise.act(observation))
