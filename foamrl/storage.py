@@ -98,8 +98,13 @@ def read_model(path: Path, model: type[Model]) -> Model:
 
 
 def cache_folder() -> Path:
-    """Where OpenFOAM, the compiled bridge and developed flows are kept."""
+    """Where meshed cases and developed flows are kept."""
     return Path(os.environ.get("FOAMRL_CACHE") or platformdirs.user_cache_dir("foamrl")).absolute()
+
+
+def tools_folder() -> Path:
+    """Where OpenFOAM and the compiled bridge are kept. An image has them apart from the cache, read-only."""
+    return Path(os.environ.get("FOAMRL_TOOLS") or cache_folder()).absolute()
 
 
 def make_once(path: Path, make: Callable[[Path], None], seconds: float) -> None:

@@ -97,6 +97,8 @@ class Flow(System):
     """More sets of patches by name. Each gives the quantities `NAME_cd` and `NAME_cl`."""
     spin_up: Positive = 300
     """Most time that the flow gets to become steady or periodic, in body lengths over the velocity."""
+    period: Positive | None = None
+    """Replaces the period that is measured from the lift, s. A steady flow has 3.3 lengths over the velocity."""
     ranks: int = Field(default=1, ge=1, le=4096)
     """MPI ranks of each episode's solver."""
     stall_seconds: Positive = 600

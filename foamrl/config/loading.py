@@ -22,6 +22,8 @@ CASES = _PACKAGE / "cases" if (_PACKAGE / "cases").is_dir() else _PACKAGE.parent
 RESOLVED = "experiment.toml"
 MAX_FILE_BYTES = 10**6
 
+QUICK_SYSTEMS: dict[str | None, Any] = {"case": {"system": {"mesh": "coarse"}}, "folder": {"system": {"spin_up": 20}}}
+
 Table = dict[str, Any]
 Source = str | Path | Experiment
 
@@ -38,8 +40,7 @@ def load_experiment(
     own_quick = table.pop("quick", {})
     if quick:
         table = _merge(table, _read(CASES / "base" / "quick.toml"))
-        if kind_of(table.get("system")) == "case":
-            table["system"]["mesh"] = "coarse"
+        table = _merge(table, QUICK_SYSTEMS.get(kind_of(table.get("system")), {}))
         table = _merge(table, own_quick)
     for key, value in (overrides or {}).items():
         table = _merge(table, reduce(lambda inner, part: {part: inner}, reversed(key.split(".")), value))

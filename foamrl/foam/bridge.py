@@ -65,7 +65,9 @@ class Bridge:
             self.decode = Decoder(flow, self._receive())
             self._speed_limit = np.inf
             self.reading = self._read()
-            self._speed_limit = DIVERGED_SPEED * max(_driving_speed(flow), self.reading.top_speed)
+            # A flow that is still developing may be far from the speeds that it will have.
+            margin = DIVERGED_SPEED**2 if interval == EVERY_STEP else DIVERGED_SPEED
+            self._speed_limit = margin * max(_driving_speed(flow), self.reading.top_speed)
         except BaseException:
             self.kill()
             raise

@@ -23,6 +23,7 @@ from foamrl.storage import cache_folder, key_of, make_once, read_model, scratch_
 log = logging.getLogger(__name__)
 
 STARTS = 32
+FEWEST_STEPS = 16
 # Part of the cache key: raise it when a change to the spin-up changes the states it gives.
 RECIPE = 2
 # Times in units of length / velocity.
@@ -89,7 +90,9 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
                 _kick(solver, flow, unit)
             history = _settle(solver, unit, began + flow.spin_up * unit)
             periods = cycles(*history).period
-            sheds = len(periods) > 0 and not _steady(history)
+            # What swings faster than the steps can resolve is numerical noise.
+            resolved = FEWEST_STEPS * np.diff(history[0]).mean()
+            sheds = len(periods) > 0 and periods.mean() > resolved and not _steady(history)
             period = float(periods.mean()) if sheds else TYPICAL_PERIOD * unit
 
             first = solver.reading.time

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from foamrl.errors import SolverError
-from foamrl.storage import cache_folder, exclusive, write_text
+from foamrl.storage import cache_folder, exclusive, tools_folder, write_text
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ def _identify(environment: Mapping[str, str]) -> OpenFoam | None:
 
 
 def own_prefix() -> Path:
-    return cache_folder() / f"openfoam-{VERSION}"
+    return tools_folder() / f"openfoam-{VERSION}"
 
 
 def _own() -> OpenFoam | None:

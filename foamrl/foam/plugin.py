@@ -6,7 +6,7 @@ from pathlib import Path
 
 from foamrl.errors import SolverError
 from foamrl.foam.installation import SETUP_SECONDS, OpenFoam
-from foamrl.storage import cache_folder, key_of, make_once
+from foamrl.storage import key_of, make_once, tools_folder
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +16,7 @@ MODULES = ("OpenFOAM", "OSspecific/POSIX", "finiteVolume", "meshTools", "functio
 
 def plugin_path(foam: OpenFoam) -> Path:
     key = key_of(foam.root, foam.build, SOURCE.read_text())
-    return cache_folder() / "bridge" / key / "libfoamrlBridge.so"
+    return tools_folder() / "bridge" / key / "libfoamrlBridge.so"
 
 
 def find_headers(foam: OpenFoam) -> Path | None:

@@ -12,6 +12,7 @@ from foamrl.pipeline.policies import CALLABLES, AnyPolicy, Feedback, Given, dige
 from foamrl.pipeline.run_folder import Run
 from foamrl.pipeline.validation import check_fits
 from foamrl.storage import atomic
+from foamrl.systems.spec import Spec
 
 
 def resolve_policy(policy: object) -> Path | object:
@@ -50,7 +51,9 @@ def adopt_given(run: Run, policy: object) -> None:
         adopted = Feedback(**_copy(run, controller_file(policy)))
     else:
         adopted = Given(kind="onnx" if policy.suffix.lower() == ".onnx" else "table", file=str(policy), digest="")
-        adopted.make(Path(), spec, system.steps_in(run.experiment.validation.duration), np.random.default_rng())
+        made = adopted.make(Path(), spec, system.steps_in(run.experiment.validation.duration), np.random.default_rng())
+        if trained_for := getattr(made, "trained_for", None):
+            check_fits(Spec.model_validate_json(trained_for), spec, policy)
         adopted = adopted.model_copy(update=_copy(run, policy))
     run.start_afresh(run.live.key)
     run.ledger.given = True

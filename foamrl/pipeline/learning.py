@@ -66,14 +66,14 @@ def _fitted_steps(experiment: Experiment, steps: int) -> int:
     return steps - max(1, round(experiment.surrogate.holdout * steps))
 
 
-def _split(run: Run) -> tuple[list[Episode], list[Episode]]:
-    """What is fitted to, and what is held out, with enough of its past to start from."""
+def split_episodes(run: Run, context: int | None = None) -> tuple[list[Episode], list[Episode]]:
+    """What is fitted to, and what is held out, with `context` steps of its past to start from."""
     if not run.ledger.episodes:
         raise InputError(f"{run.folder} has no episodes yet. Run `foamrl collect` first.")
     tested = set(run.ledger.excitation or run.ledger.episodes)
     fitted, held_out = [], []
     episodes = run.load(run.ledger.episodes)
-    context = _past(run.experiment, episodes[0].spec)
+    context = _past(run.experiment, episodes[0].spec) if context is None else context
     for file, episode in zip(run.ledger.episodes, episodes, strict=True):
         cut = _fitted_steps(run.experiment, episode.steps) if file in tested else episode.steps
         fitted.append(episode.part(0, cut))
@@ -112,7 +112,7 @@ def fit(
     if (run.folder / file).exists():
         return file
 
-    episodes, _ = _split(run)
+    episodes, _ = split_episodes(run)
     unmeasured = any(np.isnan(episode.quantities).any() for episode in episodes)
     estimator = config.reward == "field" or unmeasured or ("estimator" in blocks and not warm)
     if estimator and episodes[0].spec.field is None:
@@ -140,7 +140,7 @@ def fit(
 def adopt_surrogate(run: Run, file: str) -> None:
     """Make a surrogate current, and measure its errors on the held-out data."""
     surrogate = load_surrogate(run, file)
-    held_out = surrogate.dataset(_split(run)[1])
+    held_out = surrogate.dataset(split_episodes(run)[1])
     run.ledger.surrogate, run.ledger.errors = file, assess(surrogate, held_out, run.experiment.hardware)
 
 

@@ -2,11 +2,13 @@
 
 import logging
 import math
+import os
 import shlex
 import shutil
 import signal
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -56,10 +58,19 @@ def submit(
     # Without srun the job has all of its cores in every Slurm version, and may itself submit jobs.
     executor.update_parameters(use_srun=False, **{key: value for key, value in options.items() if value})
     try:
-        with submitit.helpers.clean_env():
+        with _outside_any_job():
             return [job.job_id for job in executor.map_array(_in_job, calls)]
     except FailedJobError as error:
         raise FoamrlError(f"Slurm refused the job: {str(error).strip()}") from None
+
+
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """A job's own variables would be taken for options of the jobs that it submits."""
+    conf = {key: os.environ[key] for key in ("SLURM_CONF", "SLURM_CONF_SERVER") if key in os.environ}
+    with submitit.helpers.clean_env() if "SLURM_JOB_ID" in os.environ else nullcontext():
+        os.environ.update(conf)
+        yield
 
 
 def _in_job(call: Callable[[], object]) -> None:

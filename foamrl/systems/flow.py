@@ -33,7 +33,7 @@ class FlowSystem(LiveSystem):
 
     def __init__(self, flow: Flow) -> None:
         self.developed = develop(openfoam(), flow)
-        survey, period, window = self.developed.case.survey, self.developed.spin_up.period, flow.snapshot
+        survey, period, window = self.developed.case.survey, flow.period or self.developed.spin_up.period, flow.snapshot
         # An adaptive step fits any interval, so that is only rounded to two digits or so.
         grain = 10.0 ** (math.floor(math.log10(period)) - 2) if survey.adaptive else survey.time_step
         interval = in_seconds(flow.control_interval, period, grain)

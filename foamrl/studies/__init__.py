@@ -1,0 +1,1 @@
+"""The paper's comparisons of models, on any episodes."""
