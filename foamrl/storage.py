@@ -79,7 +79,9 @@ def scratch_folder() -> Iterator[Path]:
             fcntl.flock(stale, fcntl.LOCK_EX | fcntl.LOCK_NB)
             shutil.rmtree(mark.parent)
     with (
-        tempfile.TemporaryDirectory(prefix=f"foamrl-{socket.gethostname()}-", ignore_cleanup_errors=True) as name,
+        tempfile.TemporaryDirectory(
+            prefix=f"foamrl-{socket.gethostname()}-", ignore_cleanup_errors=True
+        ) as name,
         Path(name, "new").open("wb") as held,
     ):
         # Named only once it is locked. Where there are no locks, nothing is ever taken for stale.

@@ -1,5 +1,6 @@
 """Fixtures. Every test that needs a flow runs real OpenFOAM, mostly on the coarse mesh."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -13,18 +14,21 @@ from hypothesis import settings
 
 import foamrl
 from foamrl.config import Hardware, learning
-from foamrl.data.excitation import excitation
+from foamrl.data.excitation import Playback, excitation
+from foamrl.storage import make_once
 from foamrl.surrogate.blocks import BLOCKS
-from foamrl.surrogate.dataset import Dataset
 from foamrl.surrogate.fitting import Fitting
 from foamrl.surrogate.model import Surrogate, SurrogateLayout
 from foamrl.surrogate.training import Lesson
+from foamrl.systems.environments import open_system
 from foamrl.systems.episode import Episode
+from foamrl.systems.rollout import rollout
 from foamrl.systems.spec import Action, Grid, Spec
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session")
@@ -33,11 +37,36 @@ def coarse():
 
 
 @pytest.fixture(scope="session")
-def finished_run(tmp_path_factory):
+def shared_run(tmp_path_factory):
+    """Makes a run folder once for all the processes that run tests."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def make(name, experiment, **options):
+        make_once(base / name, lambda folder: foamrl.run(experiment, folder, **options), 390)
+        return base / name
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def finished_run(shared_run):
     """A `--quick` run. Tests that change it use `run_copy`."""
-    folder = tmp_path_factory.mktemp("runs") / "a quick [run]"
-    foamrl.run("cylinder", folder, quick=True)
-    return folder
+    return shared_run("a quick [run]", "cylinder", quick=True)
+
+
+@pytest.fixture(scope="session")
+def burgers_run(shared_run):
+    return shared_run("burgers", "burgers", quick=True)
+
+
+@pytest.fixture(scope="session")
+def kept_case(coarse, tmp_path_factory):
+    """A stock case with its results, and the episode that it came from. Tests copy it to change it."""
+    kept = tmp_path_factory.mktemp("kept") / "case"
+    with open_system(coarse.system).environment(coarse.objective, 30, kept) as env:
+        episode = rollout(env, Playback(excitation(np.random.default_rng(0), env.system, 30)), seed=0)
+    return kept, episode
 
 
 @pytest.fixture
@@ -121,12 +150,13 @@ def oscillator():
 
 @pytest.fixture(scope="session")
 def fit_oscillator():
-    def fit(episodes, blocks=BLOCKS, device="cpu"):
-        config = learning.Surrogate(latent=4, estimator=learning.Estimator(channels=(8, 16), hidden=(64,)))
+    def fit(episodes, blocks=BLOCKS, device="cpu", **settings):
+        estimator = {"channels": (8, 16), "hidden": (64,)}
+        config = learning.Surrogate(**{"latent": 4, "estimator": estimator, **settings})
         surrogate = Surrogate(SurrogateLayout(spec=episodes[0].spec, config=config, estimator=True)).to(
             device
         )
-        fitting = Fitting(surrogate, Dataset.of(episodes, torch.device(device)), Hardware())
+        fitting = Fitting(surrogate, surrogate.dataset(episodes), Hardware())
         fitting.scale()
         for block in blocks:
             getattr(fitting, block)(Lesson(0))

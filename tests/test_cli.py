@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from foamrl.pipeline import commands
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -12,10 +14,14 @@ def test_the_stages_one_by_one(cli, tmp_path):
     for stage, needs in [
         ("train", "foamrl fit"),
         ("validate", "foamrl train"),
-        ("report", "foamrl validate"),
     ]:
         assert needs in cli(stage, "r").stderr
-    for stage in ("fit", "train", "validate"):
+    for stage, before in [
+        ("fit", "No controller yet"),
+        ("train", "a surrogate alone"),
+        ("validate", "Not validated"),
+    ]:
+        assert before in commands.report(tmp_path / "r").read_text()
         done = cli(stage, "r")
         assert done.returncode == 0, done.stderr
     assert "Learned from 4 s of flow" in done.stdout
@@ -25,9 +31,14 @@ def test_the_stages_one_by_one(cli, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["collect", "cylindre"], "built-in experiments are: cylinder"),
+        (["collect", "cylindre"], "built-in experiments are: burgers, cylinder"),
         (["collect", "cylinder", "--set", "system.reynold=80"], "did you mean 'system.reynolds'"),
         (["collect", "cylinder", "--set", "seed"], "key=value"),
+        (["import", "cylinder"], "no `sources`"),
+        (["init", "nowhere"], "not an OpenFOAM case"),
+        (["validate", "burgers", "--policy", "absent.onnx"], "absent.onnx does not exist"),
+        (["sweep", "burgers", "--over", "seed=0,-1"], "seed"),
+        (["export", "nowhere"], "--onnx FILE"),
         (["validate", "nowhere"], "not a run folder"),
     ],
 )
@@ -38,7 +49,7 @@ def test_bad_input_gets_a_message_and_leaves_nothing(cli, tmp_path, arguments, c
 
 
 def test_list_and_doctor(cli, finished_run):
-    assert cli("list").stdout.startswith("cylinder: ")
+    assert "\ncylinder: A rotating" in cli("list").stdout
     doctor = cli("doctor")
     assert doctor.returncode == 0 and "Bridge: compiled" in doctor.stdout
 

@@ -8,7 +8,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from foamrl.cli.terminal import (
-    Experiment, Folder, Out, Quick, Seed, Set, Submit, conclude, overrides, progress_bars, say, show,
+    Experiment,
+    Folder,
+    Out,
+    Quick,
+    Seed,
+    Set,
+    Submit,
+    conclude,
+    overrides,
+    progress_bars,
+    say,
+    show,
 )
 from foamrl.report import summary
 
@@ -20,7 +31,12 @@ app = typer.Typer()
 
 @app.command()
 def run(
-    experiment: Experiment, out: Out = None, seed: Seed = None, sets: Set = None, quick: Quick = False, submit: Submit = False
+    experiment: Experiment,
+    out: Out = None,
+    seed: Seed = None,
+    sets: Set = None,
+    quick: Quick = False,
+    submit: Submit = False,
 ) -> None:
     """Collect, fit, train, validate and report. Work that is already in the folder is reused."""
     from foamrl.pipeline import commands
@@ -35,7 +51,12 @@ def run(
 
 @app.command()
 def collect(
-    experiment: Experiment, out: Out = None, seed: Seed = None, sets: Set = None, quick: Quick = False, submit: Submit = False
+    experiment: Experiment,
+    out: Out = None,
+    seed: Seed = None,
+    sets: Set = None,
+    quick: Quick = False,
+    submit: Submit = False,
 ) -> None:
     """Collect episodes of excitation, on all cores or on Slurm."""
     from foamrl.pipeline import commands
@@ -74,7 +95,9 @@ def fit(
 
     call = partial(commands.fit, folder.absolute(), overrides(sets), block or [])
     if submit:
-        return _submit("fit", commands.stored_experiment(folder, overrides(sets), commands.FIT_KEYS), folder, call)
+        return _submit(
+            "fit", commands.stored_experiment(folder, overrides(sets), commands.FIT_KEYS), folder, call
+        )
     with progress_bars() as progress:
         ledger = call(progress)
     show(summary.errors_table(ledger.errors))
@@ -88,7 +111,9 @@ def train(folder: Folder, sets: Set = None, submit: Submit = False) -> None:
 
     call = partial(commands.train, folder.absolute(), overrides(sets))
     if submit:
-        return _submit("train", commands.stored_experiment(folder, overrides(sets), commands.TRAIN_KEYS), folder, call)
+        return _submit(
+            "train", commands.stored_experiment(folder, overrides(sets), commands.TRAIN_KEYS), folder, call
+        )
     with progress_bars() as progress:
         call(progress)
     return say(f"The controller is trained, but not validated. Next: foamrl validate {folder}")
@@ -102,7 +127,8 @@ def validate(
         bool, typer.Option("--keep-case", help="Keep the first episode's OpenFOAM case.")
     ] = False,
     policy: Annotated[
-        str | None, typer.Option(help="An ONNX file, a CSV action table, FILE.py:NAME, or another run's folder.")
+        str | None,
+        typer.Option(help="An ONNX file, a CSV action table, FILE.py:NAME, or another run's folder."),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="With --policy, the run folder to make.")] = None,
 ) -> None:
@@ -120,7 +146,9 @@ def validate(
 @app.command()
 def report(
     folder: Folder,
-    beside: Annotated[Path | None, typer.Option(help="Another run, such as a model-free one, to show too.")] = None,
+    beside: Annotated[
+        Path | None, typer.Option(help="Another run, such as a model-free one, to show too.")
+    ] = None,
 ) -> None:
     """Write report.html of whatever a run holds."""
     from foamrl.pipeline import commands
@@ -152,7 +180,9 @@ def baseline(
 def sweep(
     experiment: Experiment,
     over: Annotated[list[str], typer.Option(metavar="KEY=A,B,...", help="A setting and its values.")],
-    out: Annotated[Path | None, typer.Option(help="The folder of the runs. The default is runs/NAME-sweep.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder of the runs. The default is runs/NAME-sweep.")
+    ] = None,
     sets: Set = None,
     quick: Quick = False,
     submit: Submit = False,
@@ -183,4 +213,5 @@ def status(folder: Folder) -> None:
 def _submit(name: str, experiment: "config.Experiment", folder: Path, call: Callable[[], object]) -> None:
     from foamrl.pipeline.submission import submit_command
 
-    say(f"Submitted Slurm job {submit_command(name, experiment, folder, call)}. Follow it with: foamrl status {folder}")
+    job = submit_command(name, experiment, folder, call)
+    say(f"Submitted Slurm job {job}. Follow it with: foamrl status {folder}")

@@ -14,7 +14,9 @@ app = typer.Typer()
 @app.command()
 def init(
     case: Annotated[Path, typer.Argument(help="An OpenFOAM.com case. It is only read.")],
-    out: Annotated[Path | None, typer.Option(help="The file to write. The default is NAME.toml here.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The file to write. The default is NAME.toml here.")
+    ] = None,
 ) -> None:
     """Write an experiment for your own case."""
     from foamrl.pipeline.proposal import write_proposal
@@ -40,7 +42,8 @@ def study(
     name: Annotated[str, typer.Argument(help="reduction, actions or scalars.")],
     runs: Annotated[list[Path], typer.Argument(help="A run folder with episodes. `scalars` takes several.")],
     sizes: Annotated[
-        list[int] | None, typer.Option("--size", min=1, max=1024, help="A latent size for `reduction`; may be repeated.")
+        list[int] | None,
+        typer.Option("--size", min=1, max=1024, help="A latent size for `reduction`; may be repeated."),
     ] = None,
     sets: Set = None,
 ) -> None:
@@ -60,7 +63,8 @@ def export(
     source: Annotated[Path, typer.Argument(help="A run folder, a controller file or an episode file.")],
     onnx: Annotated[Path | None, typer.Option(help="Write the controller to this file.")] = None,
     paraview: Annotated[
-        Path | None, typer.Option(help="Write the episode, or a run's first controlled one, to this new folder.")
+        Path | None,
+        typer.Option(help="Write the episode, or a run's first controlled one, to this new folder."),
     ] = None,
 ) -> None:
     """Write a controller as ONNX, or an episode for ParaView."""

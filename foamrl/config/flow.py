@@ -98,7 +98,7 @@ class Flow(System):
     spin_up: Positive = 300
     """Most time that the flow gets to become steady or periodic, in body lengths over the velocity."""
     period: Positive | None = None
-    """Replaces the period that is measured from the lift, s. A steady flow has 3.3 lengths over the velocity."""
+    """Replaces the period measured from the lift, s. A steady flow has 3.3 lengths over the velocity."""
     ranks: int = Field(default=1, ge=1, le=4096)
     """MPI ranks of each episode's solver."""
     stall_seconds: Positive = 600
@@ -116,7 +116,9 @@ class Flow(System):
 
     @property
     def sensor_groups(self) -> tuple[Sensors, ...]:
-        return (Sensors(field=self.probe_field, at=self.probes), *self.sensors) if self.probes else self.sensors
+        return (
+            (Sensors(field=self.probe_field, at=self.probes), *self.sensors) if self.probes else self.sensors
+        )
 
     @property
     def sensor_places(self) -> list[tuple[str, tuple[float, ...]]]:

@@ -141,8 +141,12 @@ class Gradient(Training):
     rate: Positive = 1.5e-2
     hidden: tuple[Width, ...] = (32,)
     """Hidden layers of the policy."""
+    activation: Literal["tanh", "silu"] = "tanh"
+    """Of those layers: `tanh` or `silu`."""
     horizon: float = Field(default=6, gt=0, le=100)
     """Length of a rollout, in periods of the uncontrolled system."""
+    carry: Share = 0.0
+    """Share of the rollouts that go on from where one ended in the last step, to train on the long run."""
 
 
 class Td3(Training):

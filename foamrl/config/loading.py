@@ -22,7 +22,10 @@ CASES = _PACKAGE / "cases" if (_PACKAGE / "cases").is_dir() else _PACKAGE.parent
 RESOLVED = "experiment.toml"
 MAX_FILE_BYTES = 10**6
 
-QUICK_SYSTEMS: dict[str | None, Any] = {"case": {"system": {"mesh": "coarse"}}, "folder": {"system": {"spin_up": 20}}}
+QUICK_SYSTEMS: dict[str | None, Any] = {
+    "case": {"system": {"mesh": "coarse"}},
+    "folder": {"system": {"spin_up": 20}},
+}
 
 Table = dict[str, Any]
 Source = str | Path | Experiment
@@ -78,7 +81,7 @@ def settings(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Fi
 
 
 def section_of(field: FieldInfo) -> type[BaseModel] | None:
-    kinds = (field.annotation, *get_args(field.annotation))
+    kinds: tuple[Any, ...] = (field.annotation, *get_args(field.annotation))
     return next((kind for kind in kinds if kind and hasattr(kind, "model_fields")), None)
 
 

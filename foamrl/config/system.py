@@ -101,7 +101,9 @@ class Equation(System):
 
     @model_validator(mode="after")
     def _sensors_are_on_the_grid(self) -> Self:
-        highest = max(self.sensors, default=self.points) if isinstance(self.sensors, tuple) else self.sensors - 1
+        highest = (
+            max(self.sensors, default=self.points) if isinstance(self.sensors, tuple) else self.sensors - 1
+        )
         if highest >= self.points:
             raise ValueError(f"sensors: the grid has {self.points} points, counted from 0")
         return self
@@ -138,7 +140,7 @@ class Recordings(System):
     quantities: dict[str, str] = Field(min_length=1)
     """Each quantity's name, such as `cd` or `cl`, with its column."""
     held: bool = False
-    """Whether a row's action is the command given at that time, not the value that the actuator has reached."""
+    """Whether a row's action is the command given at that time, not the value reached by then."""
     period: Positive | None = None
     """The period of the uncontrolled system, s. The default is that of the sensors' strongest frequency."""
     snapshot: Snapshot | None = None

@@ -15,7 +15,7 @@ from foamrl.surrogate.observer import History, Observer
 from foamrl.surrogate.weights import load_weights, save_weights
 from foamrl.systems.spec import Spec
 
-ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "tanh": nn.Tanh}
+ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "silu": nn.SiLU, "tanh": nn.Tanh}
 LEARNER = "learner."
 
 
@@ -25,7 +25,7 @@ class ControllerLayout(BaseModel, frozen=True):
     latent: int | None
     """Size of the observer's output. None gives the policy the history itself, for model-free agents."""
     hidden: tuple[int, ...]
-    activation: Literal["relu", "tanh"]
+    activation: Literal["relu", "silu", "tanh"]
     squash: bool = True
     """Whether tanh bounds the action. Otherwise it is clipped."""
 

@@ -19,7 +19,8 @@ class LatentVecEnv(VecEnv):
     """`count` episodes of `steps` steps, all advanced by one call of each network.
 
     An observation is what the policy gets when deployed: the observer's estimate of the latent state
-    from simulated sensors, then the last action and the signals. `shaped` adds the learner's own costs and disturbances.
+    from simulated sensors, then the last action and the signals.
+    `shaped` adds the learner's own costs and disturbances.
     """
 
     def __init__(self, system: LatentSystem, count: int, steps: int, shaped: bool = False) -> None:
@@ -30,7 +31,9 @@ class LatentVecEnv(VecEnv):
         self._random = torch.Generator(system.surrogate.device)
         self._random.seed()
         actions = len(system.spec.actions)
-        observations = gymnasium.spaces.Box(-np.inf, np.inf, (system.surrogate.latent_size + system.spec.known,))
+        observations = gymnasium.spaces.Box(
+            -np.inf, np.inf, (system.surrogate.latent_size + system.spec.known,)
+        )
         self.render_mode = None
         super().__init__(count, observations, gymnasium.spaces.Box(-1.0, 1.0, (actions,)))
 

@@ -1,7 +1,7 @@
 """The surrogate as a batch of closed loops: the differentiable stand-in for the real system."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -39,6 +39,20 @@ class State:
         """What the controller has: the readings that have arrived, and its own last actions."""
         return self.readings[..., : self.commands.shape[-2], :], self.commands
 
+    def continuing(self, other: "State", chosen: Tensor) -> "State":
+        """With the `chosen` starts, [starts], replaced by the other's, cut off from their gradients."""
+
+        def mixed(ours: Tensor, theirs: Tensor) -> Tensor:
+            return torch.where(chosen.view(-1, *[1] * (ours.dim() - 2)), theirs.detach(), ours)
+
+        tensors = {
+            name: mixed(ours, getattr(other, name))
+            for name, ours in vars(self).items()
+            if isinstance(ours, Tensor)
+        }
+        output, cell = map(mixed, self.memory, other.memory)
+        return replace(self, **tensors, memory=(output, cell))  # type: ignore[arg-type]
+
 
 class LatentSystem:
     """Rollouts start from the states recorded in `data`."""
@@ -70,7 +84,10 @@ class LatentSystem:
 
     def start_from(self, starts: Tensor, random: torch.Generator) -> State:
         rows = starts.expand(self.members, -1, -1)
-        config, recent = self.surrogate.config.observer, rows[..., -self.surrogate.dynamics.warm_up_steps - 1 :].movedim(-1, 0)
+        config, recent = (
+            self.surrogate.config.observer,
+            rows[..., -self.surrogate.dynamics.warm_up_steps - 1 :].movedim(-1, 0),
+        )
         faults = SensorFaults(
             config, self._hardware, self.surrogate.sensor_scaling.spread, rows.shape[:2], random
         )

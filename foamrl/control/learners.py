@@ -17,7 +17,7 @@ def train_controller(
         observer=surrogate.config.observer,
         latent=surrogate.latent_size,
         hidden=agent.training.hidden,
-        activation="relu" if agent.learner == "td3" else "tanh",
+        activation="relu" if agent.learner == "td3" else agent.gradient.activation,
     )
     controller = (previous or Controller(layout, lesson.seed)).to(surrogate.device)
     controller.observer.load_state_dict(surrogate.observer.state_dict())

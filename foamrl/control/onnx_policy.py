@@ -30,14 +30,19 @@ class OnnxPolicy:
         if not inputs or any(given.type not in TYPES for given in inputs):
             raise InputError(f"{path} must take floating-point inputs, the observation first.")
         # An axis of free length is a batch of one.
-        self._zeros = {given.name: np.zeros([n if isinstance(n, int) else 1 for n in given.shape], TYPES[given.type]) for given in inputs}
+        self._zeros = {
+            given.name: np.zeros([n if isinstance(n, int) else 1 for n in given.shape], TYPES[given.type])
+            for given in inputs
+        }
         self._observation, *self._memories = self._zeros
         self._outputs = [outputs[0], *(f"next_{name}" for name in self._memories)]
         if missing := set(self._outputs) - set(outputs):
             raise InputError(f"{path} has more inputs than the observation, but no output {min(missing)!r}.")
         size, self._shape = len(spec.sensors) + len(spec.signals), self._zeros[self._observation].shape
         if math.prod(self._shape) != size:
-            raise InputError(f"{path} takes an observation of shape {self._shape}; the system gives {size} values.")
+            raise InputError(
+                f"{path} takes an observation of shape {self._shape}; the system gives {size} values."
+            )
         self.reset()
         if (count := len(self.act(np.zeros(size)))) != len(spec.actions):
             raise InputError(f"{path} gives {count} actions; the system takes {len(spec.actions)}.")
@@ -49,7 +54,9 @@ class OnnxPolicy:
         self._feed = dict(self._zeros)
 
     def act(self, observation: np.ndarray) -> np.ndarray:
-        self._feed[self._observation] = np.asarray(observation, self._zeros[self._observation].dtype).reshape(self._shape)
+        self._feed[self._observation] = np.asarray(observation, self._zeros[self._observation].dtype).reshape(
+            self._shape
+        )
         action, *memories = self._session.run(self._outputs, self._feed)
         self._feed.update(zip(self._memories, memories, strict=True))
         return action.ravel()

@@ -40,11 +40,14 @@ class Series:
             return
         if (usual := np.median(steps)) > 1.5 * interval:
             raise InputError(
-                f"{self.origin} has a value every {usual:.3g} s, too seldom for a control interval of {interval:g} s."
+                f"{self.origin} has a value every {usual:.3g} s, "
+                f"too seldom for a control interval of {interval:g} s."
             )
         if steps.max() > max(GAP * usual, 1.5 * interval) or steps.max() > GAP * interval:
             before, after = self.time[steps.argmax() :][:2]
-            raise InputError(f"{self.origin} has a gap from t = {before:g} to {after:g}. Split the data there.")
+            raise InputError(
+                f"{self.origin} has a gap from t = {before:g} to {after:g}. Split the data there."
+            )
 
     def at(self, times: np.ndarray) -> np.ndarray:
         """Linear interpolation."""
@@ -68,7 +71,9 @@ def matching(pattern: str, names: Collection[str], source: Path) -> list[str]:
     if pattern in names:
         return [pattern]
     wanted = plain_name(pattern).replace("[", "[[]")
-    found = [name for name in names if any(fnmatchcase(plain_name(name), form) for form in (wanted, f"*/{wanted}"))]
+    found = [
+        name for name in names if any(fnmatchcase(plain_name(name), form) for form in (wanted, f"*/{wanted}"))
+    ]
     if not found:
         listed = ", ".join([*names][:SHOWN_NAMES]) + (", ..." if len(names) > SHOWN_NAMES else "")
         raise InputError(f"{source} has no column {pattern!r}. It has: {listed}.")

@@ -72,7 +72,9 @@ def _read(path: Path, lazy: bool) -> Episode:
             # Only an uncompressed array has an offset.
             offset = fields.id.get_offset() if lazy else None
             arrays = {name: file[name][()] for name in ARRAYS if name != "fields"}
-            arrays["fields"] = StoredFields(path, offset, fields.shape, fields.dtype) if offset else fields[()]
+            arrays["fields"] = (
+                StoredFields(path, offset, fields.shape, fields.dtype) if offset else fields[()]
+            )
             return Episode(spec, **arrays, ending=file.attrs["ending"])
     except (OSError, KeyError, ValidationError) as error:
         raise InputError(f"{path} is not a whole foamrl episode: {error}") from error

@@ -17,7 +17,7 @@ def correlated_noise(random: np.random.Generator, spec: Spec, steps: int) -> np.
 
 
 def excitation(random: np.random.Generator, spec: Spec, steps: int, offset: float = 0.3) -> np.ndarray:
-    """[steps, actions]: bursts of sinusoids near the system's own frequency, offsets up to `offset`, and noise."""
+    """[steps, actions]: bursts of sinusoids near the system's frequency, steady offsets and noise."""
     periods = np.arange(1, steps + 1) * spec.control_interval / spec.time_scale
     burst = (periods // BURST_PERIODS).astype(int)
 
@@ -27,7 +27,9 @@ def excitation(random: np.random.Generator, spec: Spec, steps: int, offset: floa
     wave = draw(0.4, 1.1) * np.sin(2 * np.pi * (draw(0.7, 1.3) * periods[:, None] + draw(0, 1)))
     steady = draw(-offset, offset)
     # A large offset leaves less room to swing in.
-    return np.clip(wave * np.minimum(1, 1.3 - abs(steady)) + steady + 0.25 * correlated_noise(random, spec, steps), -1, 1)
+    return np.clip(
+        wave * np.minimum(1, 1.3 - abs(steady)) + steady + 0.25 * correlated_noise(random, spec, steps), -1, 1
+    )
 
 
 class Playback:

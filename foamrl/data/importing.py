@@ -28,7 +28,9 @@ def read_recordings(config: Recordings) -> Iterator[tuple[Path, Episode]]:
         episode = _episode(path, config)
         spec = spec or episode.spec.model_copy(update={"time_scale": config.period or _main_period(episode)})
         if list(map(plain_name, episode.spec.sensors)) != list(map(plain_name, spec.sensors)):
-            raise InputError(f"{path} has other sensors than {paths[0]}. List the common ones in system.sensors.")
+            raise InputError(
+                f"{path} has other sensors than {paths[0]}. List the common ones in system.sensors."
+            )
         if episode.spec.field != spec.field:
             raise InputError(f"{path} and {paths[0]} do not have snapshots on the same grid.")
         yield path, replace(episode, spec=spec)
@@ -37,7 +39,7 @@ def read_recordings(config: Recordings) -> Iterator[tuple[Path, Episode]]:
 def episode_key(episode: Episode) -> str:
     digest = hashlib.sha256(episode.spec.model_dump_json().encode())
     for name in ARRAYS:
-        digest.update(np.ascontiguousarray(getattr(episode, name)).ravel())
+        digest.update(np.ascontiguousarray(getattr(episode, name)).ravel().data)
     return digest.hexdigest()[:12]
 
 
@@ -51,7 +53,10 @@ def _expand(source: str) -> list[Path]:
 
 def _episode(path: Path, config: Recordings) -> Episode:
     source, interval = open_source(path, config), config.control_interval
-    actions, quantities = ([matching(name, source.names, path)[0] for name in names] for names in (config.actions, config.quantities.values()))
+    actions, quantities = (
+        [matching(name, source.names, path)[0] for name in names]
+        for names in (config.actions, config.quantities.values())
+    )
     sensors = [name for pattern in config.sensors for name in matching(pattern, source.names, path)]
     sensors = sensors or sorted(set(source.spare) - {*actions, *quantities}, key=natural_order)
     if not sensors:
@@ -69,7 +74,9 @@ def _episode(path: Path, config: Recordings) -> Episode:
     anchor = (snapshots or columns[actions[0] if actions else sensors[0]]).time[0]
     first = anchor + interval * np.ceil((first - anchor) / interval - 1e-6)
     steps = int((last - first) / interval + 1e-6)
-    if not 1 <= steps <= MAX_EPISODE_STEPS or (snapshots and steps * snapshots.values[0].nbytes > MAX_EPISODE_BYTES):
+    if not 1 <= steps <= MAX_EPISODE_STEPS or (
+        snapshots and steps * snapshots.values[0].nbytes > MAX_EPISODE_BYTES
+    ):
         raise InputError(
             f"{path}: its columns overlap for {max(steps, 0):,} control steps of {interval:g} s. "
             f"An episode has from 1 to {MAX_EPISODE_STEPS:,} steps, and at most 2 GB of snapshots."
@@ -81,7 +88,9 @@ def _episode(path: Path, config: Recordings) -> Episode:
 
     spec = Spec(
         sensors=tuple(sensors),
-        actions=tuple(Action(name=name, unit="", low=low, high=high) for name, (low, high) in config.actions.items()),
+        actions=tuple(
+            Action(name=name, unit="", low=low, high=high) for name, (low, high) in config.actions.items()
+        ),
         field=grid,
         quantities=config.quantity_names,
         parameters={},
@@ -105,11 +114,13 @@ def _actions(columns: list[Series], spec: Spec, times: np.ndarray, held: bool) -
         slack = SLACK * (action.high - action.low)
         if (beyond := (series.values < action.low - slack) | (series.values > action.high + slack)).any():
             raise InputError(
-                f"{series.origin} is {series.values[beyond.argmax()]:g} at t = {series.time[beyond.argmax()]:g}, "
+                f"{series.origin} is {series.values[beyond][0]:g} at t = {series.time[beyond][0]:g}, "
                 f"outside the range of {action.name}, {action.low:g} to {action.high:g}."
             )
     values = [series.held_at(times[:-1]) if held else series.at(times[1:]) for series in columns]
-    return spec.normalised(np.reshape(values, (len(columns), len(times) - 1)).T).clip(-1, 1).astype(np.float32)
+    return (
+        spec.normalised(np.reshape(values, (len(columns), len(times) - 1)).T).clip(-1, 1).astype(np.float32)
+    )
 
 
 def _main_period(episode: Episode) -> float:
@@ -118,12 +129,14 @@ def _main_period(episode: Episode) -> float:
     padded = 4 * len(readings)
     power = abs(np.fft.rfft(readings * np.hanning(len(readings))[:, None], padded, axis=0)) ** 2
     frequency = np.fft.rfftfreq(padded, episode.spec.control_interval)
-    power = (power / power.sum(0).clip(1e-30)).sum(1) * (frequency >= min(3 / episode.duration, frequency[-1]))
+    power = (power / power.sum(0).clip(1e-30)).sum(1) * (
+        frequency >= min(3 / episode.duration, frequency[-1])
+    )
     return 1 / frequency[max(int(power.argmax()), 1)]
 
 
 def read_action_table(path: Path, spec: Spec, steps: int) -> np.ndarray:
-    """[steps, actions] from a table of times and values in the actuators' units, which is linear between rows."""
+    """[steps, actions] from a table of values in the actuators' units, taken as linear between rows."""
     table, times = Table(path, "time"), spec.control_interval * np.arange(steps + 1)
     lone = len(table.names) == len(spec.actions) == 1
     names = table.names if lone else [matching(action.name, table.names, path)[0] for action in spec.actions]
@@ -131,5 +144,8 @@ def read_action_table(path: Path, spec: Spec, steps: int) -> np.ndarray:
     for series in columns:
         series.check(spec.control_interval)
         if series.time[0] > times[1] * (1 + 1e-6) or series.time[-1] < times[-1] * (1 - 1e-6):
-            raise InputError(f"{path} covers t = {series.time[0]:g} to {series.time[-1]:g}; it must cover 0 to {times[-1]:g}.")
+            raise InputError(
+                f"{path} covers t = {series.time[0]:g} to {series.time[-1]:g}; "
+                f"it must cover 0 to {times[-1]:g}."
+            )
     return _actions(columns, spec, times, held=False)

@@ -48,17 +48,23 @@ class Log(Table):
 
 
 class Arrays:
-    """An `.npz` file with `fields`, `time` and more arrays over time, or an `.npy` file of snapshots alone."""
+    """An `.npz` file with `fields`, `time` and more arrays over time, or an `.npy` of snapshots alone."""
 
     def __init__(self, path: Path, config: Recordings) -> None:
         if path.stat().st_size > MAX_EPISODE_BYTES:
             raise InputError(f"{path} is larger than 2 GB, the limit for an episode.")
         try:
             loaded = np.load(path, allow_pickle=False)
-            if not isinstance(loaded, np.ndarray) and sum(entry.file_size for entry in loaded.zip.infolist()) > MAX_EPISODE_BYTES:
+            if (
+                not isinstance(loaded, np.ndarray)
+                and sum(entry.file_size for entry in loaded.zip.infolist()) > MAX_EPISODE_BYTES
+            ):
                 raise ValueError("unpacked, it is larger than 2 GB, the limit for an episode")
             given = {"fields": loaded} if isinstance(loaded, np.ndarray) else loaded
-            arrays = {plain_name(name): np.atleast_1d(values).astype(np.float32 if values.ndim > 2 else float) for name, values in given.items()}
+            arrays = {
+                plain_name(name): np.atleast_1d(values).astype(np.float32 if values.ndim > 2 else float)
+                for name, values in given.items()
+            }
         except (ValueError, BadZipFile, EOFError) as error:
             raise InputError(f"{path} cannot be read as arrays of numbers: {error}") from None
         self._path, self._window, self._fields = path, config.snapshot, arrays.pop("fields", None)
@@ -71,7 +77,9 @@ class Arrays:
         for name, values in arrays.items():
             if len(values) == len(self._time) and values.ndim < 3:
                 parts = values.reshape(len(values), -1).T
-                self._columns |= {f"{name}/{k}" if len(parts) > 1 else name: part for k, part in enumerate(parts)}
+                self._columns |= {
+                    f"{name}/{k}" if len(parts) > 1 else name: part for k, part in enumerate(parts)
+                }
         self.spare = list(self._columns)
         if (fields := self._fields) is not None:
             if len(fields) != len(self._time) or not 2 <= fields.ndim <= 4:
@@ -87,7 +95,9 @@ class Arrays:
         self.names = list(self._columns)
 
     def read(self, names: list[str]) -> dict[str, Series]:
-        return {name: Series(f"{self._path}: array {name!r}", self._time, self._columns[name]) for name in names}
+        return {
+            name: Series(f"{self._path}: array {name!r}", self._time, self._columns[name]) for name in names
+        }
 
     def snapshots(self) -> tuple[Grid, Series] | None:
         if self._fields is None:
@@ -97,7 +107,9 @@ class Arrays:
         grid = Grid(
             channels=SNAPSHOT_CHANNELS if channels == 3 else tuple(f"channel {k}" for k in range(channels)),
             shape=shape,
-            extent=(window.y, window.x)[-len(shape) :] if window else tuple((0, points - 1) for points in shape),
+            extent=(window.y, window.x)[-len(shape) :]
+            if window
+            else tuple((0, points - 1) for points in shape),
         )
         return grid, Series(f"{self._path}: array 'fields'", self._time, fields)
 
@@ -120,7 +132,13 @@ class FinishedRun:
         self.spare = [name for name, (_, column) in self._outputs.items() if column[0].isdigit()]
 
     def read(self, names: list[str]) -> dict[str, Series]:
-        series = {name: Series(f"{self._path}/constant/{name}", *self._kept[name].T, knots=True) for name in names if name in self._kept}
+        series = {
+            name: Series(
+                f"{self._path}/constant/{name}", self._kept[name][:, 0], self._kept[name][:, 1], knots=True
+            )
+            for name in names
+            if name in self._kept
+        }
         if self._table:
             series |= self._table.read([name for name in names if name in self._table.names], knots=True)
         wanted = defaultdict(list)
@@ -129,7 +147,9 @@ class FinishedRun:
         for output, columns in wanted.items():
             time, *values = text_output.read_columns(self._files[output], columns).T
             for column, numbers in zip(columns, values, strict=True):
-                series[f"{output}/{column}"] = Series(f"{self._files[output][-1]}: column {column!r}", time, numbers)
+                series[f"{output}/{column}"] = Series(
+                    f"{self._files[output][-1]}: column {column!r}", time, numbers
+                )
         return series
 
     def snapshots(self) -> tuple[Grid, Series] | None:
@@ -142,5 +162,12 @@ class FinishedRun:
         if 3 * 4 * len(folders) * np.prod(window.points) > MAX_EPISODE_BYTES:
             raise InputError(f"The snapshots of {self._path} would exceed 2 GB; see system.snapshot.")
         times = np.array([float(folder.name) for folder in folders])
-        grid = Grid(channels=SNAPSHOT_CHANNELS, shape=window.points[::-1], extent=(window.y, window.x), plane=window.plane)
-        return grid, Series(f"{self._path}: the time folders", times, read_snapshots(self._path, folders, window))
+        grid = Grid(
+            channels=SNAPSHOT_CHANNELS,
+            shape=window.points[::-1],
+            extent=(window.y, window.x),
+            plane=window.plane,
+        )
+        return grid, Series(
+            f"{self._path}: the time folders", times, read_snapshots(self._path, folders, window)
+        )

@@ -32,19 +32,34 @@ class Table:
             raise InputError(f"{path} is not text in UTF-8. Save it as CSV UTF-8.")
         wanted = {plain_name(time), *(["t"] if time == "time" else [])}
         candidates = (
-            (index, separator, [cell.strip() for cell in next(self._rows([line.lstrip("#").lstrip(" ")], separator), [])])
+            (
+                index,
+                separator,
+                [cell.strip() for cell in next(self._rows([line.lstrip("#").lstrip(" ")], separator), [])],
+            )
             for index, line in enumerate(head)
             for separator in SEPARATORS
         )
-        headers = [found for found in candidates if sum(map(bool, found[2])) > 1 and wanted & set(map(plain_name, found[2]))]
+        headers = [
+            found
+            for found in candidates
+            if sum(map(bool, found[2])) > 1 and wanted & set(map(plain_name, found[2]))
+        ]
         if not headers:
-            raise InputError(f"{path} has no header with a column {time!r} beside others, in its first {HEADER_LINES} lines.")
+            raise InputError(
+                f"{path} has no header with a column {time!r} beside others, "
+                f"in its first {HEADER_LINES} lines."
+            )
         # A title may have the word in it too, so a line that a true separator splits comes first.
-        self._start, self._separator, self._header = min(headers, key=lambda found: (found[1] == " ", -len(found[2]), found[0]))
+        self._start, self._separator, self._header = min(
+            headers, key=lambda found: (found[1] == " ", -len(found[2]), found[0])
+        )
         named = [name for name in self._header if name]
         if twice := [name for name in named if named.count(name) > 1]:
             raise InputError(f"{path} has two columns named {twice[0]!r}.")
-        self._time = min(named, key=lambda name: (plain_name(name) != plain_name(time), plain_name(name) not in wanted))
+        self._time = min(
+            named, key=lambda name: (plain_name(name) != plain_name(time), plain_name(name) not in wanted)
+        )
         if unit := UNIT_OF_TIME.search(self._time):
             raise InputError(f"{path} has its times in {unit[1]}. They must be in seconds.")
         self.names = [name for name in named if name != self._time]
@@ -58,7 +73,9 @@ class Table:
                 if not any(map(str.strip, row)) or row[0].lstrip().startswith("#"):
                     continue
                 if any(map(str.strip, row[len(self._header) :])):
-                    raise InputError(f"{self.path}, line {line}: there are more values than the header has columns.")
+                    raise InputError(
+                        f"{self.path}, line {line}: there are more values than the header has columns."
+                    )
                 cells = [row[place] if place < len(row) else "" for place in places]
                 text = "".join(cells)
                 marks |= {mark: line for mark in ".," if mark in text and mark not in marks}
@@ -68,21 +85,30 @@ class Table:
                     self._pass_over_or_refuse(line, columns, cells, first=not numbers)
         if len(marks) > 1:
             raise InputError(
-                f"{self.path} has numbers with a point (line {marks['.']}) and with a comma (line {marks[',']}), "
+                f"{self.path} has numbers with a point (line {marks['.']}) "
+                f"and with a comma (line {marks[',']}), "
                 "so the decimal mark is ambiguous. Save it with one mark and no thousands separators."
             )
         time, *values = np.frombuffer(numbers).reshape(-1, len(columns)).T
-        return {name: Series(f"{self.path}: column {name!r}", time, column, knots) for name, column in zip(names, values, strict=True)}
+        return {
+            name: Series(f"{self.path}: column {name!r}", time, column, knots)
+            for name, column in zip(names, values, strict=True)
+        }
 
     def _pass_over_or_refuse(self, line: int, columns: list[str], cells: list[str], first: bool) -> None:
         """A row of units under the header, or the header again, is passed over."""
-        wrong = [(name, cell.strip()) for name, cell in zip(columns, cells, strict=True) if not _is_number(cell)]
+        wrong = [
+            (name, cell.strip()) for name, cell in zip(columns, cells, strict=True) if not _is_number(cell)
+        ]
         if first and len(wrong) == len(cells) and not re.match(r"\d", wrong[0][1]):
             if unit := UNIT_OF_TIME.search(f"({wrong[0][1].strip('()[]')})"):
                 raise InputError(f"{self.path} has its times in {unit[1]}. They must be in seconds.")
         elif any(name != cell for name, cell in wrong):
             name, cell = wrong[0]
-            raise InputError(f"{self.path}, line {line}: column {name!r} " + (f"has {cell!r}, not a number." if cell else "is empty."))
+            raise InputError(
+                f"{self.path}, line {line}: column {name!r} "
+                + (f"has {cell!r}, not a number." if cell else "is empty.")
+            )
 
     def _lines(self) -> TextIO:
         return self.path.open(encoding="utf-8-sig", errors="replace")

@@ -31,9 +31,14 @@ class Case:
     survey: Survey
 
     def stage(
-        self, work: Path, flow: Flow, state: Path | None = None, write_interval: float = FOREVER, text: bool = False
+        self,
+        work: Path,
+        flow: Flow,
+        state: Path | None = None,
+        write_interval: float = FOREVER,
+        text: bool = False,
     ) -> None:
-        """Make `work` a coupled case that starts from the time folder `state`, or from the case's own start."""
+        """Make `work` a coupled case that starts from the time folder `state`, or else the case's own."""
 
         def unneeded(folder: str, names: list[str]) -> list[str]:
             place = Path(folder).relative_to(self.folder)
@@ -47,9 +52,13 @@ class Case:
             shutil.copytree(state, work / state.name)
         else:
             append(work / self.survey.start / "U", dictionaries.actuator_conditions(flow, self.survey))
-        write_files(work, {f"constant/action{k}": dictionaries.live_action(k) for k in range(len(flow.actuators))})
+        write_files(
+            work, {f"constant/action{k}": dictionaries.live_action(k) for k in range(len(flow.actuators))}
+        )
         functions = (dictionaries.text_output(flow, self.survey) if text else "") + '    #include "bridge"\n'
-        append(work / "system/controlDict", dictionaries.controls(flow, self.survey, write_interval, functions))
+        append(
+            work / "system/controlDict", dictionaries.controls(flow, self.survey, write_interval, functions)
+        )
 
     def check(self, flow: Flow) -> None:
         """Refuse settings that the case cannot honour."""
@@ -64,18 +73,22 @@ class Case:
         for key, patches in named.items():
             if wrong := [patch for patch in patches if patch not in usable]:
                 raise InputError(
-                    f"system.{key}: {source} has no wall or plain patch {wrong[0]}. It has {', '.join(usable)}."
+                    f"system.{key}: {source} has no wall or plain patch {wrong[0]}. "
+                    f"It has {', '.join(usable)}."
                 )
         if not isinstance(flow, OwnFlow):
             return
         if wrong := [name for name in flow.functions if name not in facts.functions]:
-            raise InputError(f"system.functions: {source}/system/controlDict has no function object {wrong[0]}.")
+            raise InputError(
+                f"system.functions: {source}/system/controlDict has no function object {wrong[0]}."
+            )
         steps = flow.control_interval / facts.time_step
         typed = not isinstance(flow.control_interval, Periods)
         if typed and not facts.adaptive and abs(steps - round(steps)) > 1e-6 * steps:
             raise InputError(
-                f"system.control_interval: the fixed time step of {facts.time_step:g} s in {source}/system/controlDict "
-                f"does not divide {flow.control_interval:g} s. Try {max(round(steps), 1) * facts.time_step:.10g}."
+                f"system.control_interval: the fixed time step of {facts.time_step:g} s in "
+                f"{source}/system/controlDict does not divide {flow.control_interval:g} s. "
+                f"Try {max(round(steps), 1) * facts.time_step:.10g}."
             )
 
 
@@ -89,7 +102,7 @@ def append(path: Path, text: str) -> None:
 
 
 def make_replayable(work: Path, start: str, interval: float, values: np.ndarray) -> None:
-    """Make a coupled case stock. `values[k]`, one for each actuator, is reached at the end of control step k."""
+    """Make a coupled case stock. The actuators reach `values[k]` at the end of control step k."""
     times = float(start) + interval * np.arange(len(values) + 1)
     for index, column in enumerate(values.T):
         write_files(work, {f"constant/action{index}": dictionaries.action_table(times, np.r_[0, column])})

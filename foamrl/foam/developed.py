@@ -79,7 +79,7 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
     flow = flow.model_copy(update={"ranks": 1})
     unit = flow.body.length / flow.body.velocity
     with scratch_folder() as work:
-        case.stage(work, flow, seed and seed.state(0))
+        case.stage(work, flow, seed.state(0) if seed else None)
         # Sensors that cannot be read are refused before the long run.
         Bridge(foam, work, flow, case.survey, EVERY_STEP).close()
         log.info("Developing the flow, for at most %g s (once)", flow.spin_up * unit)
@@ -107,7 +107,7 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
             (out / f"start-{start}").mkdir(parents=True)
             shutil.move(state, out / f"start-{start}")
 
-    time, cd, cl = history[:, history[0] > history[0, -1] - period]
+    cd, cl = history[1:, history[0] > history[0, -1] - period]
     spin_up = SpinUp(
         simulated_time=now - began,
         period=period,
@@ -124,7 +124,11 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
 def _kick(solver: Bridge, flow: Flow, unit: float) -> None:
     """A few swings of the actuators start the shedding sooner than it would start unaided."""
     body = flow.body
-    sizes = {"rotation": 1 / unit, "jet": 0.03 * body.velocity * body.length * body.depth, "normal": 0.05 * body.velocity}
+    sizes = {
+        "rotation": 1 / unit,
+        "jet": 0.03 * body.velocity * body.length * body.depth,
+        "normal": 0.05 * body.velocity,
+    }
     size = np.array([sizes[actuator.kind] for actuator in flow.leaders.values()])
     while len(size) and (now := solver.reading.time / unit) < min(KICK_END, flow.spin_up / 2):
         solver.advance(size * math.sin(2 * math.pi * max(now - KICK_START, 0) / TYPICAL_PERIOD))
@@ -158,5 +162,6 @@ def _steady(history: np.ndarray) -> bool:
 def _repeats(history: np.ndarray) -> bool:
     found = cycles(*history)
     return len(found.period) > 1 and all(
-        abs(series[-1] - series[-2]) < CYCLE_TOLERANCE * abs(series[-2]) for series in (found.cd_mean, found.cl_rms)
+        abs(series[-1] - series[-2]) < CYCLE_TOLERANCE * abs(series[-2])
+        for series in (found.cd_mean, found.cl_rms)
     )

@@ -59,7 +59,8 @@ def actuator_conditions(flow: Flow, survey: Survey) -> str:
             "normal": "type surfaceNormalFixedValue; refValue uniform -1; ramp",
         }[actuator.kind]
         conditions.append(
-            f'\n#remove "/boundaryField/{patch}"\nboundaryField {{ {patch} {{ value uniform (0 0 0); {entries}\n'
+            f'\n#remove "/boundaryField/{patch}"\n'
+            f"boundaryField {{ {patch} {{ value uniform (0 0 0); {entries}\n"
             f'{{\n#include "<constant>/action{index}"\n}}\n}} }}\n'
         )
     return "".join(conditions)
@@ -114,7 +115,7 @@ def text_output(flow: Flow, survey: Survey) -> str:
 
 
 def bridge(flow: Flow, survey: Survey, interval: float, sampling: bool) -> str:
-    """The function object. Forces: the body, the named sets, each actuator. Samples: sensors, then U and p."""
+    """Forces are of the body, the named sets and each actuator. Samples are the sensors, then U and p."""
     sets = [(patches, _centre(flow, survey)) for patches in (flow.body.patches, *flow.forces.values())]
     sets += [((flow.patch_of(actuator),), _centre(flow, survey, actuator)) for actuator in flow.actuators]
     forces = "".join(
@@ -126,8 +127,12 @@ def bridge(flow: Flow, survey: Survey, interval: float, sampling: bool) -> str:
     if sampling:
         for index, group in enumerate(flow.sensor_groups):
             wall = f"patch {group.patch}; reach {WALL_REACH * flow.body.length!r};" if group.patch else ""
-            samples += f"s{index} {{ fields ({group.field}); {wall} points {_points(group.at, flow, survey)}; }}\n"
-        samples += f"snapshot {{ fields (U p); points {_points(grid_points(flow.snapshot), flow, survey)}; }}\n"
+            samples += (
+                f"s{index} {{ fields ({group.field}); {wall} points {_points(group.at, flow, survey)}; }}\n"
+            )
+        samples += (
+            f"snapshot {{ fields (U p); points {_points(grid_points(flow.snapshot), flow, survey)}; }}\n"
+        )
     return (
         f"foamrl\n{{\ntype foamrlBridge; interval {interval!r}; actions {len(flow.actuators)};\n"
         f"forces\n{{\n{forces}}}\nsamples\n{{\n{samples}}}\n}}\n"

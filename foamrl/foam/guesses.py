@@ -38,7 +38,11 @@ def _bodies(survey: Survey, axes: list[int]) -> tuple[list[str], bool]:
     if not walls:
         raise InputError("The mesh has no wall on which to measure a force.")
     boxes = {name: np.array(patches[name].box)[:, axes] for name in walls}
-    free = [name for name, box in boxes.items() if (box[0] > low + margin).all() and (box[1] < high - margin).all()]
+    free = [
+        name
+        for name, box in boxes.items()
+        if (box[0] > low + margin).all() and (box[1] < high - margin).all()
+    ]
     return free or [max(walls, key=lambda name: patches[name].faces)], bool(free)
 
 
@@ -52,7 +56,9 @@ def guess(foam: OpenFoam, folder: Path, case: Case) -> OwnFlow:
     centre[abs(centre) < 1e-6 * size.max()] = 0
     length = (size[axes[1]] or size.max()) if free else np.ptp(domain, axis=0)[axes].min() / 2
     inner = domain[:, axes] + np.array([[1], [-1]]) * 0.005 * np.ptp(domain, axis=0)[axes]
-    around = centre[axes] + np.array([[-size[axes[0]] / 2 - length, -2.5 * length], [size[axes[0]] / 2 + 7 * length, 2.5 * length]])
+    around = centre[axes] + np.array(
+        [[-size[axes[0]] / 2 - length, -2.5 * length], [size[axes[0]] / 2 + 7 * length, 2.5 * length]]
+    )
     window = _rounded((around.clip(*inner) if free else inner).T)
     system: dict[str, Any] = {
         "folder": str(folder),
@@ -67,11 +73,18 @@ def guess(foam: OpenFoam, folder: Path, case: Case) -> OwnFlow:
             "drag": np.eye(3)[axes[0]].tolist(),
             "lift": np.eye(3)[axes[1]].tolist(),
         },
-        "snapshot": {"x": window[0], "y": window[1], "plane": "".join("xyz"[axis] for axis in axes), "at": _rounded(centre[normal], 6)},
+        "snapshot": {
+            "x": window[0],
+            "y": window[1],
+            "plane": "".join("xyz"[axis] for axis in axes),
+            "at": _rounded(centre[normal], 6),
+        },
     }
     # The trial needs a sensor, and one on the body is sure to be found.
     on_body = {"patch": bodies[0], "at": [centre.tolist()]}
-    trial = OwnFlow.model_validate({**system, "actuators": [], "sensors": [on_body], "body": {**system["body"], "length": 1e9}})
+    trial = OwnFlow.model_validate(
+        {**system, "actuators": [], "sensors": [on_body], "body": {**system["body"], "length": 1e9}}
+    )
     with scratch_folder() as work:
         case.stage(work, trial)
         with Bridge(foam, work, trial, survey, EVERY_STEP) as solver:
@@ -89,7 +102,11 @@ def guess(foam: OpenFoam, folder: Path, case: Case) -> OwnFlow:
         else {"kind": "normal", "limit": _rounded(0.02 * speed, 2)}
     )
     return OwnFlow.model_validate(
-        {**system, "actuators": [{"patch": bodies[0], **actuator}], "probes": _probes(trial, inside, centre[axes], length if free else None)}
+        {
+            **system,
+            "actuators": [{"patch": bodies[0], **actuator}],
+            "probes": _probes(trial, inside, centre[axes], length if free else None),
+        }
     )
 
 

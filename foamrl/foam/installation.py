@@ -80,7 +80,9 @@ class OpenFoam:
     def ask(self, folder: Path, program: str, *arguments: str) -> str | None:
         """What a quick program prints, or None if it fails."""
         environment = {**self.environment, "PWD": str(folder)}
-        done = subprocess.run([program, *arguments], cwd=folder, env=environment, capture_output=True, timeout=600)
+        done = subprocess.run(
+            [program, *arguments], cwd=folder, env=environment, capture_output=True, timeout=600
+        )
         return None if done.returncode else done.stdout.decode(errors="replace")
 
 

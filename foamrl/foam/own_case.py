@@ -43,7 +43,9 @@ def start_of(case: Path, wanted: float | None) -> str:
         return times[max(times)]
     nearest = min(times, key=lambda time: abs(time - wanted))
     if abs(nearest - wanted) > 1e-9 * abs(wanted):
-        raise InputError(f"system.start: {case} has no U and p at {wanted:g}. The nearest is {times[nearest]}.")
+        raise InputError(
+            f"system.start: {case} has no U and p at {wanted:g}. The nearest is {times[nearest]}."
+        )
     return times[nearest]
 
 
@@ -51,7 +53,10 @@ def check_is_case(case: Path) -> None:
     if not (case / "system" / "controlDict").is_file():
         raise InputError(f"{case} is not an OpenFOAM case: it has no system/controlDict.")
     constant = case / "constant"
-    for theirs, ours in [("physicalProperties", "transportProperties"), ("momentumTransport", "turbulenceProperties")]:
+    for theirs, ours in [
+        ("physicalProperties", "transportProperties"),
+        ("momentumTransport", "turbulenceProperties"),
+    ]:
         if has(constant, theirs) and not has(constant, ours):
             raise InputError(
                 f"{case} is a case for OpenFOAM.org: it has constant/{theirs} where OpenFOAM.com needs "
@@ -140,7 +145,9 @@ def complete(foam: OpenFoam, copy: Path, start: str) -> None:
     if not has(copy / start, "U"):
         raise InputError("The case has no initial fields: there is no U in 0, 0.orig or a later time.")
     for path in list(copy.iterdir()):
-        if path.is_dir() and (path.name.startswith("processor") or time_of(path.name) not in (None, 0, float(start))):
+        if path.is_dir() and (
+            path.name.startswith("processor") or time_of(path.name) not in (None, 0, float(start))
+        ):
             shutil.rmtree(path)
 
 

@@ -46,5 +46,6 @@ def _compile(foam: OpenFoam, library: Path) -> None:
         f"-DWM_{foam.environment.get('WM_PRECISION_OPTION', 'DP')}",
         f"-DWM_LABEL_SIZE={foam.environment.get('WM_LABEL_SIZE', '32')}",
         *(f"-I{headers / module / 'lnInclude'}" for module in MODULES),
-        str(SOURCE), f"-L{libraries}", "-lforces", "-lmeshTools", "-lfiniteVolume", "-lOpenFOAM", "-o", str(library),
+        str(SOURCE), f"-L{libraries}", "-lforces", "-lmeshTools", "-lfiniteVolume", "-lOpenFOAM",
+        "-o", str(library),
     )  # fmt: skip

@@ -17,7 +17,7 @@ class Reading:
     time: float
     top_speed: float
     quantities: np.ndarray
-    """In the order of the flow's `quantity_names`. Power is over that of a unit Cd at the reference velocity."""
+    """As in the flow's `quantity_names`. Power is over that of a unit Cd at the reference velocity."""
     sensors: np.ndarray
     snapshot: np.ndarray
     """[3, ny, nx]: the velocity in the plane and p, zero outside the mesh. Empty if nothing is sampled."""
@@ -28,7 +28,9 @@ class Decoder:
         """`layout` has, for each sample, whether each point is in the mesh, and its number of components."""
         self._flow, self._rows, self._sampled = flow, list[int](), 0
         self._directions = np.array([flow.body.drag, flow.body.lift]).T
-        self._axes = np.array([np.multiply(a.axis, a.kind == "rotation") for a in flow.actuators]).reshape(-1, 3)
+        self._axes = np.array([np.multiply(a.axis, a.kind == "rotation") for a in flow.actuators]).reshape(
+            -1, 3
+        )
         self.inside = np.zeros((0, 0), bool)
         """[ny, nx]: which points of the snapshot lie in the mesh."""
         if not len(layout):
@@ -40,7 +42,11 @@ class Decoder:
                 place = f"not on the patch {group.patch}" if group.patch else "outside the mesh"
                 raise InputError(f"system.{key}: {place}: probe {', '.join(outside)}.")
             if (components == 1) != (group.parts == ("",)):
-                kind = "a scalar, so it has no" if components == 1 else "a vector, so system.sensors must list its"
+                kind = (
+                    "a scalar, so it has no"
+                    if components == 1
+                    else "a vector, so system.sensors must list its"
+                )
                 raise InputError(f"system.{key}: {group.field} is {kind} components.")
             for part in group.parts:
                 first = self._sampled + "xyz".index(part) * count

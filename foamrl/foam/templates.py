@@ -19,7 +19,7 @@ def _template(path: Path) -> TemplateFile:
 
 
 def render_case(flow: BuiltinFlow) -> dict[str, str]:
-    """The text of each file by its path. A case such as `cylinder-jets` lies over `cylinder`, and that over `base`."""
+    """The text of each file by its path. `cylinder-jets` lies over `cylinder`, and that over `base`."""
     if not (CASES / flow.case / "system" / "blockMeshDict").is_file():
         raise InputError(f"system.case: there is no built-in case named {flow.case!r}.")
     values = {**dict(flow), "refinement": flow.refinement, "time_step": flow.time_step}

@@ -14,7 +14,7 @@ SAME_AGE = 10
 
 
 def output_files(case: Path) -> dict[str, list[Path]]:
-    """The files of each output, such as `forces/coefficient` or `probes/p`, from the oldest run to the newest.
+    """The files of each output, such as `forces/coefficient` or `probes/p`, the oldest run first.
 
     A restart writes into a folder named for its time. A rerun from the same time leaves the stale
     `coefficient.dat` and writes `coefficient_<time>.dat` beside it.
@@ -29,7 +29,9 @@ def output_files(case: Path) -> dict[str, list[Path]]:
         paths.sort(key=lambda path: (float(path.parent.name), len(path.name)))
         written = [path.stat().st_mtime for path in paths]
         # A later start that is older than an earlier one belongs to a run that has been redone.
-        return [path for index, path in enumerate(paths) if written[index] + SAME_AGE >= max(written[: index + 1])]
+        return [
+            path for index, path in enumerate(paths) if written[index] + SAME_AGE >= max(written[: index + 1])
+        ]
 
     return {name: in_order(paths) for name, paths in found.items()}
 
@@ -47,12 +49,16 @@ def column_names(path: Path) -> list[str]:
     # Probes that were not found may have been left out of the columns.
     listed = [line.split()[1:] for line in header if re.fullmatch(r"(Probe|Time)(\s+\d+)+", line)]
     titles = header[-1] if header else ""
-    names = (listed[-1] if listed else probes) or (titles.split("\t") if "\t" in titles else titles.split())[1:]
+    names = (listed[-1] if listed else probes) or (titles.split("\t") if "\t" in titles else titles.split())[
+        1:
+    ]
     names = [name.strip() for name in names if name.strip()]
     count = len(_numbers(first)) - 1
     if probes and count == 3 * len(names):
         return [f"{name}/{axis}" for name in names for axis in "xyz"]
-    return names if count in (len(names), -1) else [part for name in names for part in name.strip("()").split()]
+    return (
+        names if count in (len(names), -1) else [part for name in names for part in name.strip("()").split()]
+    )
 
 
 def _numbers(line: str) -> list[str]:
@@ -86,5 +92,8 @@ def read_columns(paths: list[Path], names: list[str]) -> np.ndarray:
 
 def read_action_tables(case: Path) -> dict[str, np.ndarray]:
     """[rows, 2] of each `constant/actionK`, as `--keep-case` writes them."""
-    tables = {path.name: re.findall(r"\(([^\s()]+) ([^\s()]+)\)", path.read_text()) for path in case.glob("constant/action[0-9]*")}
+    tables = {
+        path.name: re.findall(r"\(([^\s()]+) ([^\s()]+)\)", path.read_text())
+        for path in case.glob("constant/action[0-9]*")
+    }
     return {name: np.array(rows, float) for name, rows in tables.items() if rows}

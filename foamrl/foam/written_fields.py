@@ -19,7 +19,11 @@ NEIGHBOURS = 6
 
 
 def written_times(case: Path) -> list[Path]:
-    folders = [path for path in case.iterdir() if time_of(path.name) is not None and has(path, "U") and has(path, "p")]
+    folders = [
+        path
+        for path in case.iterdir()
+        if time_of(path.name) is not None and has(path, "U") and has(path, "p")
+    ]
     if len(folders) < 2 or not is_meshed(case):
         advice = " Run reconstructPar first." if any(case.glob("processor*")) else ""
         raise InputError(f"{case} has no mesh, or fewer than two time folders with U and p.{advice}")
@@ -41,7 +45,7 @@ def _reading(*paths: Path) -> Iterator[None]:
 
 
 def _weights(centres: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Cells and weights, each [points, neighbours], of a local linear fit. Points outside the mesh get none."""
+    """Cells and weights, each [points, neighbours], of a local linear fit. Outside the mesh they are zero."""
     count, tree = min(NEIGHBOURS * (centres.shape[1] - 1), len(centres)), KDTree(centres)
     distance, cells = tree.query(points, range(1, count + 1))
     offsets = (centres[cells] - points[:, None]) / distance[:, -1, None, None]

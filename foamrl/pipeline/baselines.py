@@ -7,8 +7,8 @@ from foamrl.control.model_free import ALGORITHMS, train_model_free
 from foamrl.data.episodes import save_episode
 from foamrl.errors import InputError
 from foamrl.pipeline.collection import training_job
-from foamrl.pipeline.policies import Swing
 from foamrl.pipeline.learning import feedback
+from foamrl.pipeline.policies import Swing
 from foamrl.pipeline.run_folder import Run
 from foamrl.pipeline.statistics import judged_steps
 from foamrl.storage import key_of, seed_of
@@ -52,9 +52,7 @@ def _search_sinusoids(run: Run, spec: Spec) -> None:
         swings = [swing for swing in dict.fromkeys(swings) if swing not in scores]
         # A shorter episode would take a slow beat for a gain.
         duration = experiment.validation.duration
-        jobs = [
-            training_job(run, "sinusoid", len(scores) + i, s, duration) for i, s in enumerate(swings)
-        ]
+        jobs = [training_job(run, "sinusoid", len(scores) + i, s, duration) for i, s in enumerate(swings)]
         with run.stage("collect"):
             files = run.simulate("Trying sinusoids", jobs)
             run.ledger.on_policy += files
@@ -87,9 +85,7 @@ def _model_free(run: Run, method: str) -> None:
         return f"episodes/{method}-{index}-{key}.h5"
 
     with run.stage("train"):
-        run.ledger.on_policy = run.simulate(
-            "Observing", [training_job(run, "still", 0, Swing(), duration)]
-        )
+        run.ledger.on_policy = run.simulate("Observing", [training_job(run, "still", 0, Swing(), duration)])
         if not (run.folder / file).exists():
             (still,), unwritten = run.load(run.ledger.on_policy), map(episode_file, count())
 
@@ -107,5 +103,7 @@ def _model_free(run: Run, method: str) -> None:
                 )
             controller.save(run.folder / file)
         # A system that ends episodes early makes more of them.
-        run.ledger.on_policy += takewhile(lambda name: (run.folder / name).exists(), map(episode_file, count()))
+        run.ledger.on_policy += takewhile(
+            lambda name: (run.folder / name).exists(), map(episode_file, count())
+        )
         run.adopt_controller(feedback(run, file), method)

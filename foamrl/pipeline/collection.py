@@ -58,14 +58,18 @@ def training_job(run: Run, stage: str, index: int, policy: Excite | AnyPolicy, d
 def excitation_jobs(run: Run) -> list[Job]:
     config = run.experiment.collect
     policy = Excite(signal=config.signal, offset=config.offset)
-    return [training_job(run, "excitation", index, policy, config.duration) for index in range(config.episodes)]
+    return [
+        training_job(run, "excitation", index, policy, config.duration) for index in range(config.episodes)
+    ]
 
 
 def keep_compatible(run: Run) -> None:
     """Episodes of the same system add to what the folder holds. Those of another must not mix with it."""
     ledger = run.ledger
     if ledger.episodes and (
-        ledger.system == run.live.key if ledger.system else load_experiment(run.folder).system == run.experiment.system
+        ledger.system == run.live.key
+        if ledger.system
+        else load_experiment(run.folder).system == run.experiment.system
     ):
         run.adopt_experiment()
     else:
@@ -73,9 +77,14 @@ def keep_compatible(run: Run) -> None:
 
 
 def collect(run: Run) -> None:
-    """Add the experiment's excitation episodes to those in the ledger. Those that finish are kept in any case."""
+    """Add the experiment's excitation episodes to the ledger. Those that finish are kept in any case."""
     config, jobs = run.experiment.collect, excitation_jobs(run)
-    log.info("Collecting %d episodes of excitation, %g %s each", len(jobs), config.duration, run.live.spec.time_unit)
+    log.info(
+        "Collecting %d episodes of excitation, %g %s each",
+        len(jobs),
+        config.duration,
+        run.live.spec.time_unit,
+    )
     with run.stage("collect"):
         try:
             run.simulate("Collecting", jobs)
@@ -85,7 +94,7 @@ def collect(run: Run) -> None:
 
 
 def import_recordings(run: Run, objective: RewardFunction | None = None) -> None:
-    """Make the experiment's sources the run's episodes. The ledger changes only if all of them can be read."""
+    """Make the experiment's sources the run's episodes. The ledger changes only if all can be read."""
     from foamrl.data.importing import episode_key, read_recordings
 
     assert isinstance(run.experiment.system, Recordings)

@@ -169,7 +169,9 @@ def validate(
         if policy is None:
             validation.check_can_validate(work)
         elif work.ledger.episodes:
-            raise InputError(f"{folder} holds a run with its own episodes. Choose another folder for the policy.")
+            raise InputError(
+                f"{folder} holds a run with its own episodes. Choose another folder for the policy."
+            )
         collection.set_up(work, objective)
         if policy is not None:
             given.adopt_given(work, policy)
@@ -185,7 +187,7 @@ def resolve_given(
 
 
 def report(folder: Path, beside: Path | None = None) -> Path:
-    """Of whatever the folder holds. `beside` is another validated run, such as a model-free one, to show too."""
+    """Of whatever the folder holds. `beside` is another run, such as a model-free one, to show too."""
     from foamrl.report.page import write_report
 
     other = (beside, validated_results_in(beside)) if beside else None

@@ -33,7 +33,11 @@ def resolve_policy(policy: object) -> Path | object:
 
 
 def name_of(policy: object) -> str:
-    return policy.absolute().stem if isinstance(policy, Path) else getattr(policy, "__name__", type(policy).__name__)
+    return (
+        policy.absolute().stem
+        if isinstance(policy, Path)
+        else getattr(policy, "__name__", type(policy).__name__)
+    )
 
 
 def adopt_given(run: Run, policy: object) -> None:
@@ -48,10 +52,14 @@ def adopt_given(run: Run, policy: object) -> None:
         from foamrl.pipeline.trained import controller_file, load_controller
 
         check_fits(load_controller(policy).spec, spec, policy)
-        adopted = Feedback(**_copy(run, controller_file(policy)))
+        adopted = Feedback.model_validate(_copy(run, controller_file(policy)))
     else:
-        adopted = Given(kind="onnx" if policy.suffix.lower() == ".onnx" else "table", file=str(policy), digest="")
-        made = adopted.make(Path(), spec, system.steps_in(run.experiment.validation.duration), np.random.default_rng())
+        adopted = Given(
+            kind="onnx" if policy.suffix.lower() == ".onnx" else "table", file=str(policy), digest=""
+        )
+        made = adopted.make(
+            Path(), spec, system.steps_in(run.experiment.validation.duration), np.random.default_rng()
+        )
         if trained_for := getattr(made, "trained_for", None):
             check_fits(Spec.model_validate_json(trained_for), spec, policy)
         adopted = adopted.model_copy(update=_copy(run, policy))

@@ -82,7 +82,9 @@ class Given(BaseModel, frozen=True):
 
             return OnnxPolicy(folder / self.file, spec)
         if self.digest not in CALLABLES:
-            raise InputError(f"This run's policy is the Python object {self.file}. Give it again as the policy.")
+            raise InputError(
+                f"This run's policy is the Python object {self.file}. Give it again as the policy."
+            )
         given = CALLABLES[self.digest]
         return _Calling(getattr(given, "act", given), getattr(given, "reset", lambda: None))
 

@@ -34,5 +34,7 @@ def write_proposal(folder: Path, out: Path | None) -> Path:
     environment.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
     template = environment.from_string((CASES / "base" / "proposal.jinja").read_text("utf-8"))
     relative = os.path.relpath(folder, path.resolve().parent)
-    write_text(path, template.render(flow=flow, survey=case.survey, folder=min(relative, str(folder), key=len)))
+    write_text(
+        path, template.render(flow=flow, survey=case.survey, folder=min(relative, str(folder), key=len))
+    )
     return path

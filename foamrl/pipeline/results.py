@@ -64,7 +64,9 @@ def validated_results(run: Run, still_files: list[str], controlled_files: list[s
         "time_unit": live.spec.time_unit,
         **gains(still, controlled),
         "spin_up_time": live.spin_up_time,
-        "validation_time": sum(episode.duration for episode in run.load([*{*still_files, *controlled_files}])),
+        "validation_time": sum(
+            episode.duration for episode in run.load([*{*still_files, *controlled_files}])
+        ),
         "uncontrolled": still,
         "controlled": controlled,
         "versions": live.versions | results["versions"],

@@ -1,6 +1,7 @@
 """Rounds (the paper's section 3.4): fit, train, deploy, add the episodes, and again."""
 
 import logging
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -11,9 +12,9 @@ from foamrl.control.gradient import imagine
 from foamrl.control.latent_system import LatentSystem
 from foamrl.errors import InputError
 from foamrl.pipeline.collection import training_job
-from foamrl.pipeline.policies import Feedback
 from foamrl.pipeline.learning import adopt_surrogate, current_surrogate, fit, load_surrogate, train
 from foamrl.pipeline.ledger import Round
+from foamrl.pipeline.policies import Feedback
 from foamrl.pipeline.run_folder import Run
 from foamrl.pipeline.statistics import episode_figures, judged_steps
 from foamrl.pipeline.validation import validation_jobs
@@ -33,7 +34,7 @@ def plan_rounds(experiment: Experiment) -> list[float]:
     steps = experiment.collect.episodes * flow.steps_in(experiment.collect.duration)
     if steps > flow.steps_in(config.budget):
         raise InputError(
-            f"The excitation alone takes {steps * flow.control_interval:g} s, "
+            f"The excitation alone takes {steps * flow.interval:g} s, "
             f"more than rounds.budget = {config.budget:g}."
         )
     plan = []
@@ -41,7 +42,7 @@ def plan_rounds(experiment: Experiment) -> list[float]:
         steps += config.episodes * flow.steps_in(config.duration_of(number))
         if steps > flow.steps_in(config.budget):
             break
-        plan.append(round(steps * flow.control_interval, 9))
+        plan.append(round(steps * flow.interval, 9))
     return plan
 
 
@@ -66,7 +67,8 @@ def learn_in_rounds(run: Run) -> None:
         # Training leaves a core free for the uncontrolled episodes that validation will need.
         for job in references[number : number + 1]:
             run.executor.anticipate(job)
-        # Warm starts are quick, but they carry their faults along. A round that has to give the controller never scouts.
+        # Warm starts are quick, but they carry their faults along.
+        # A round that has to give the controller never scouts.
         scouting = config.scouts(number) and (number < len(plan) - 1 or config.keep == "last")
         effort = config.effort if scouting else 1.0
         _refit(run, warm_start if scouting else None, effort)
@@ -78,7 +80,8 @@ def learn_in_rounds(run: Run) -> None:
         ledger.rounds.append(entry)
         log.info(
             "Round %d, %g %s used: return %.1f predicted, %.1f real; score %.4f",
-            number + 1, real_time, run.live.spec.time_unit, entry.predicted_return, entry.real_return, entry.score,
+            number + 1, real_time, run.live.spec.time_unit,
+            entry.predicted_return, entry.real_return, entry.score,
         )  # fmt: skip
         if config.keep == "last":
             continue
@@ -145,9 +148,9 @@ def _judge(run: Run, number: int, real_time: float, controller: Feedback, episod
         return Round(
             number=number,
             real_time=real_time,
-            predicted_return=float(imagine(system, policy, state, steps, shaped=False).sum(0).mean()),
+            predicted_return=float(imagine(system, policy, state, steps, shaped=False)[0].sum(0).mean()),
             real_return=np.mean([e.rewards(experiment.objective)[first : first + steps].sum() for e in long]),
-            score=np.mean([score(episode) for episode in episodes]),
+            score=fmean(map(score, episodes)),
             errors=assess(surrogate, data, experiment.hardware),
         )
 

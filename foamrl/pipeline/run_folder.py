@@ -66,7 +66,9 @@ class Run:
         if failures:
             shown = list(failures.items())[:SHOWN_FAILURES]
             causes = "".join(f"\n{file}: {error}" for file, error in shown)
-            raise type(shown[0][1])(f"{len(failures)} of {len(jobs)} episodes failed. The others are kept.{causes}")
+            raise type(shown[0][1])(
+                f"{len(failures)} of {len(jobs)} episodes failed. The others are kept.{causes}"
+            )
         return [job.file for job in jobs]
 
     def load(self, files: list[str]) -> list[Episode]:
@@ -105,7 +107,9 @@ def default_folder(experiment: Experiment, *marks: str) -> Path:
 def open_run(folder: Path, experiment: Experiment, progress: Progress | None = None) -> Iterator[Run]:
     folder = folder.absolute()
     known = Ledger.exists_in(folder)
-    if not known and (taken := [name for name in (RESOLVED, RESULTS, REPORT, FIGURES) if (folder / name).exists()]):
+    if not known and (
+        taken := [name for name in (RESOLVED, RESULTS, REPORT, FIGURES) if (folder / name).exists()]
+    ):
         raise InputError(f"{folder} is not a run folder, and its {taken[0]} would be overwritten.")
     check_outside_cases(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -118,7 +122,9 @@ def check_outside_cases(path: Path) -> None:
     """Refuse to write into a user's case."""
     for place in (path.resolve(), *path.resolve().parents):
         if (place / "system" / "controlDict").exists():
-            raise InputError(f"{place} is an OpenFOAM case, and foamrl never writes into one. Give --out another place.")
+            raise InputError(
+                f"{place} is an OpenFOAM case, and foamrl never writes into one. Give --out another place."
+            )
 
 
 def stored_experiment(folder: Path, overrides: Mapping[str, Any], sections: tuple[str, ...]) -> Experiment:

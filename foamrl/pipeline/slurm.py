@@ -90,7 +90,9 @@ class SlurmExecutor:
         if (states := slurm_queue.states()) is None:
             raise FoamrlError("Slurm does not answer: squeue failed.")
         known = self._submitted.episodes
-        if not (jobs := [job for job in jobs if not slurm_queue.is_active(states.get(known.get(job.file, "")))]):
+        if not (
+            jobs := [job for job in jobs if not slurm_queue.is_active(states.get(known.get(job.file, "")))]
+        ):
             return []
         size = -(-len(jobs) // self._config.array_size)
         bundles = [jobs[first : first + size] for first in range(0, len(jobs), size)]

@@ -29,11 +29,18 @@ def check_slurm(folder: Path) -> None:
     if missing := [program for program in ("sbatch", "srun", "squeue") if not shutil.which(program)]:
         raise InputError(f"There is no Slurm here: {missing[0]} was not found.")
     if set(str(folder.absolute())) & set("%\\\n\"'"):
-        raise InputError(f"Slurm cannot write its logs under {folder}: the path has %, a quote or a backslash.")
+        raise InputError(
+            f"Slurm cannot write its logs under {folder}: the path has %, a quote or a backslash."
+        )
 
 
 def submit(
-    folder: Path, name: str, slurm: Slurm, resources: Resources, calls: list[Callable[[], object]], **more: Any
+    folder: Path,
+    name: str,
+    slurm: Slurm,
+    resources: Resources,
+    calls: list[Callable[[], object]],
+    **more: Any,
 ) -> list[str]:
     """The ids of the jobs, which form an array if there are several. `more` are sbatch options."""
     check_slurm(folder)
@@ -106,7 +113,9 @@ def fate(folder: Path, job_id: str, state: str | None) -> str:
     log = log_of(folder, job_id)
     lines = log.read_text(errors="replace").splitlines()[-6:] if log.exists() else []
     tail = "".join(f"\n    {line[:200]}" for line in lines)
-    return f"Slurm job {job_id} ended: {recorded or 'Slurm no longer knows why'}." + (tail and f" Its log ends:{tail}")
+    return f"Slurm job {job_id} ended: {recorded or 'Slurm no longer knows why'}." + (
+        tail and f" Its log ends:{tail}"
+    )
 
 
 def log_of(folder: Path, job_id: str) -> Path:

@@ -48,7 +48,7 @@ def pooled(episodes: list[Figures]) -> dict[str, object]:
 
 
 def gains(still: Figures, controlled: Figures) -> Figures:
-    """Shares of the uncontrolled flow's drag, lift fluctuation and drag power that are saved. None but for a flow."""
+    """Shares of a flow's uncontrolled drag, lift fluctuation and drag power that are saved."""
     if "actuation_power" not in still or not still["cd_mean"]:
         return {}
     drag = 1 - controlled["cd_mean"] / still["cd_mean"]

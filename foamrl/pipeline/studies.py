@@ -20,13 +20,17 @@ STUDIES = ("reduction", "actions", "scalars")
 
 
 def run_study(
-    name: str, folders: Sequence[Path], sizes: Sequence[int], overrides: Overrides, progress: Progress | None = None
+    name: str,
+    folders: Sequence[Path],
+    sizes: Sequence[int],
+    overrides: Overrides,
+    progress: Progress | None = None,
 ) -> tuple[dict[str, Table], Path]:
-    """On the episodes of all the folders, with the first one's settings. Returns the tables, and where they are."""
+    """On all the folders' episodes, with the first one's settings. Returns the tables and their folder."""
     if name not in STUDIES:
         raise InputError(f"There is no study {name!r}. Choose from: {', '.join(STUDIES)}.")
     experiment = stored_experiment(folders[0], overrides, FIT_KEYS)
-    train, test, files = list[Episode](), list[Episode](), []
+    train, test, files = list[Episode](), list[Episode](), list[str]()
     for folder in folders:
         with open_run(folder, experiment) as run:
             fitted, held_out = split_episodes(run, experiment.surrogate.dynamics.warm_up)
@@ -37,13 +41,19 @@ def run_study(
         ):
             raise InputError(f"{folder} has another grid, or other quantities or actions, than {folders[0]}.")
 
-    with open_run(folders[0], experiment, progress) as run, repeatable_torch(experiment), run.task("Studying", None) as tick:
+    with (
+        open_run(folders[0], experiment, progress) as run,
+        repeatable_torch(experiment),
+        run.task("Studying", None) as tick,
+    ):
         bench = Bench(experiment, train, test, device_of(experiment), tick)
         if name == "reduction":
             outcome = reduction(bench, sizes)
         else:
             outcome = actions(bench) if name == "actions" else scalars(bench, train, test)
-        place = folders[0] / "studies" / f"{name}-{key_of(files, sizes, experiment.surrogate, experiment.seed)}"
+        place = (
+            folders[0] / "studies" / f"{name}-{key_of(files, sizes, experiment.surrogate, experiment.seed)}"
+        )
         with atomic(place) as draft:
             draft.mkdir()
             text = "\n".join(f"{title}\n\n{table.markdown()}" for title, table in outcome.tables.items())

@@ -38,8 +38,14 @@ def submit_command(name: str, experiment: Experiment, folder: Path, command: Cal
 def status(folder: Path) -> Iterator[str]:
     """Lines on what the folder holds and what is still in the queue. It takes no lock."""
     ledger, submitted = Ledger.load(folder), Submitted.load(folder)
-    stages = {"surrogate": ledger.surrogate, "controller": ledger.controller, "results": (folder / RESULTS).exists()}
-    yield ", ".join([f"{len(ledger.episodes)} episodes", *(name if has else f"no {name}" for name, has in stages.items())])
+    stages = {
+        "surrogate": ledger.surrogate,
+        "controller": ledger.controller,
+        "results": (folder / RESULTS).exists(),
+    }
+    yield ", ".join(
+        [f"{len(ledger.episodes)} episodes", *(name if has else f"no {name}" for name, has in stages.items())]
+    )
     if not submitted.episodes and not submitted.commands:
         return
     if (states := slurm_queue.states()) is None:

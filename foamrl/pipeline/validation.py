@@ -48,7 +48,7 @@ def check_can_validate(run: Run) -> None:
 
 
 def check_fits(trained: Spec, live: Spec, source: object) -> None:
-    """Refuse a controller from elsewhere that was trained for other sensors, actuators or another interval."""
+    """Refuse a controller from elsewhere that was trained for another interface."""
 
     def interface(spec: Spec) -> dict[str, object]:
         return {

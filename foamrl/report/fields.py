@@ -51,7 +51,15 @@ def show(panel: Axes, grid: Grid, values: np.ndarray, low: float, high: float) -
     """A 2-D picture. A scale that starts at zero rises, and any other diverges."""
     (bottom, top), (left, right) = grid.extent
     colours = DIVERGING if low else RISING
-    return panel.imshow(values, colours, vmin=low, vmax=high, origin="lower", extent=(left, right, bottom, top), interpolation="bilinear")
+    return panel.imshow(
+        values,
+        colours,
+        vmin=low,
+        vmax=high,
+        origin="lower",
+        extent=(left, right, bottom, top),
+        interpolation="bilinear",
+    )
 
 
 def _pressure_label(grid: Grid) -> str:
@@ -68,14 +76,21 @@ def pressure_statistics(sides: Sides, window: int) -> Figure:
     grid = _grid(next(iter(sides.values())))
     figure, axes = _panels(grid, 2, len(sides))
     ends = [
-        _snapshots(episode, np.unique(np.linspace(max(episode.steps - window, 0), episode.steps, SAMPLES, dtype=int)))[:, -1]
+        _snapshots(
+            episode, np.unique(np.linspace(max(episode.steps - window, 0), episode.steps, SAMPLES, dtype=int))
+        )[:, -1]
         for episode in sides.values()
     ]
-    for row, name, pictures in [(0, "Mean", [end.mean(0) for end in ends]), (1, "Std. dev.", [end.std(0) for end in ends])]:
+    for row, name, pictures in [
+        (0, "Mean", [end.mean(0) for end in ends]),
+        (1, "Std. dev.", [end.std(0) for end in ends]),
+    ]:
         limit = _limit(np.array(pictures))
         for panel, picture in zip(axes[row], pictures, strict=True):
             image = show(panel, grid, picture, 0 if row else -limit, limit)
-        figure.colorbar(image, ax=axes[row], label=name + _pressure_label(grid).removeprefix("Pressure"), aspect=10)
+        figure.colorbar(
+            image, ax=axes[row], label=name + _pressure_label(grid).removeprefix("Pressure"), aspect=10
+        )
     _titles(axes, sides)
     return figure
 
@@ -109,7 +124,9 @@ def wakes(sides: Sides) -> bytes:
     movies = [_vorticity(episode, rows) for episode in sides.values()]
     limit = _limit(movies[0][::10], 96)
     figure, axes = _panels(grid, 1, len(sides))
-    images = [show(panel, grid, movie[0], -limit, limit) for panel, movie in zip(axes[0], movies, strict=True)]
+    images = [
+        show(panel, grid, movie[0], -limit, limit) for panel, movie in zip(axes[0], movies, strict=True)
+    ]
     figure.colorbar(images[0], ax=axes, label="Vorticity, 1/s", aspect=10)
     _titles(axes, sides)
     figure.set_dpi(120)
@@ -122,12 +139,26 @@ def wakes(sides: Sides) -> bytes:
         frames.append(frame := backdrop.copy())
         for (left, bottom, right, top), movie in zip(boxes, movies, strict=True):
             colours = DIVERGING((movie[index, ::-1] / limit + 1) / 2, bytes=True)
-            picture = Image.fromarray(colours).convert("RGB").resize((right - left, top - bottom), Image.Resampling.BILINEAR)
+            picture = (
+                Image.fromarray(colours)
+                .convert("RGB")
+                .resize((right - left, top - bottom), Image.Resampling.BILINEAR)
+            )
             frame.paste(picture, (left, frame.height - top))
         # How far the episode has got.
-        frame.paste((31, 119, 180), (0, frame.height - 4, round(frame.width * row / first.steps), frame.height))
+        frame.paste(
+            (31, 119, 180), (0, frame.height - 4, round(frame.width * row / first.steps), frame.height)
+        )
     film = io.BytesIO()
-    frames[0].save(film, "WEBP", save_all=True, append_images=frames[1:], duration=FRAME_MILLISECONDS, quality=70, method=0)
+    frames[0].save(
+        film,
+        "WEBP",
+        save_all=True,
+        append_images=frames[1:],
+        duration=FRAME_MILLISECONDS,
+        quality=70,
+        method=0,
+    )
     return film.getvalue()
 
 
@@ -158,9 +189,15 @@ def space_time(sides: Sides) -> Figure:
     figure, axes = panels(len(sides), height=1.8, sharex=True, sharey=True)
     low, high = np.percentile(np.hstack(pictures), [0.5, 99.5])
     limit = max(-low, high)
-    scale = {"cmap": RISING, "vmin": low, "vmax": high} if low > -0.2 * high else {"cmap": DIVERGING, "vmin": -limit, "vmax": limit}
+    scale = (
+        {"cmap": RISING, "vmin": low, "vmax": high}
+        if low > -0.2 * high
+        else {"cmap": DIVERGING, "vmin": -limit, "vmax": limit}
+    )
     for panel, (side, episode), picture in zip(axes[:, 0], sides.items(), pictures, strict=True):
-        image = panel.imshow(picture, aspect="auto", origin="lower", extent=(0, episode.duration, *grid.extent[0]), **scale)
+        image = panel.imshow(
+            picture, aspect="auto", origin="lower", extent=(0, episode.duration, *grid.extent[0]), **scale
+        )
         panel.set(ylabel="x")
         panel.set_title(plain(side), fontsize="medium")
     panel.set(xlabel=label("Time", first.spec.time_unit))

@@ -20,7 +20,11 @@ from foamrl.systems.episode import Episode
 
 
 def write_report(
-    run: Path, results: Results, surrogate: str | None, episodes: list[str], other: tuple[Path, Results] | None = None
+    run: Path,
+    results: Results,
+    surrogate: str | None,
+    episodes: list[str],
+    other: tuple[Path, Results] | None = None,
 ) -> Path:
     """`surrogate` and `episodes` are the run's files. `other` is another run, to show beside this one."""
     place, pictures = run / results["folder"], {}
@@ -56,7 +60,10 @@ def _sides(run: Path, results: Results, episodes: list[str], other: tuple[Path, 
     sides = {side.capitalize(): first(run, results, side) for side in ("uncontrolled", "controlled")}
     if other:
         ours, theirs = sides["Controlled"], first(*other, "controlled")
-        if any(getattr(ours.spec, key) != getattr(theirs.spec, key) for key in ("field", "quantities", "control_interval")):
+        if any(
+            getattr(ours.spec, key) != getattr(theirs.spec, key)
+            for key in ("field", "quantities", "control_interval")
+        ):
             raise InputError(f"{other[0]} is a run of another system, so it cannot be shown beside this one.")
         sides[f"Other run: {other[1]['method']}"] = theirs
     return sides
@@ -74,7 +81,11 @@ def _pictures(sides: Sides, results: Results, surrogate: Path | None) -> Iterato
     elif spec.field:
         if spec.field.channels[:2] == ("u", "v"):
             yield "wakes", fields.wakes(sides)
-        window = round(conditions["validation"]["window"] / spec.control_interval) if results["validated"] else main.steps
+        window = (
+            round(conditions["validation"]["window"] / spec.control_interval)
+            if results["validated"]
+            else main.steps
+        )
         yield "pressure-statistics", fields.pressure_statistics(sides, window)
         yield "pressure-evolution", fields.pressure_evolution(sides)
     if "cl" in spec.quantities:
@@ -87,7 +98,11 @@ def _pictures(sides: Sides, results: Results, surrogate: Path | None) -> Iterato
         from foamrl.surrogate.model import Surrogate
 
         model = Surrogate.load(surrogate)
-        if model.spec.field == spec.field and model.spec.quantities == spec.quantities and (figure := forecast(model, main)):
+        if (
+            model.spec.field == spec.field
+            and model.spec.quantities == spec.quantities
+            and (figure := forecast(model, main))
+        ):
             yield "rollout", figure
     if spec.field and spec.positions:
         yield "sensors", fields.sensor_positions(episodes[0])

@@ -25,7 +25,9 @@ def write_series(episode: Episode, folder: Path) -> Path:
     if index.ndim == 1:
         kind, cells = "line", np.stack([index[:-1], index[1:]], 1)
     else:
-        corners = np.stack([index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]], -1).reshape(-1, 4)
+        corners = np.stack([index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]], -1).reshape(
+            -1, 4
+        )
         kind, cells = "quad", corners[episode.fields[episode.steps].any(0).ravel()[corners].all(1)]
 
     with atomic(folder) as draft:
@@ -38,5 +40,7 @@ def write_series(episode: Episode, folder: Path) -> Path:
                 data["U"][:, axes] = np.stack([data.pop("u"), data.pop("v")], 1)
             meshio.Mesh(points, [(kind, cells)], data).write(draft / f"{step:06}.vtu", compression=None)
             entries += f'<DataSet timestep="{time:.12g}" file="{step:06}.vtu"/>\n'
-        (draft / INDEX).write_text(f'<VTKFile type="Collection"><Collection>\n{entries}</Collection></VTKFile>\n')
+        (draft / INDEX).write_text(
+            f'<VTKFile type="Collection"><Collection>\n{entries}</Collection></VTKFile>\n'
+        )
     return folder / INDEX

@@ -23,7 +23,9 @@ def _outcomes(panel: Axes, results: Results, flows: bool, colour: str, name: str
     """The end of each training episode as a line, and the validation as a dot."""
 
     def outcome(figures: Results) -> float:
-        return 1 - figures["cd_mean"] / results["uncontrolled"]["cd_mean"] if flows else figures["reward_mean"]
+        return (
+            1 - figures["cd_mean"] / results["uncontrolled"]["cd_mean"] if flows else figures["reward_mean"]
+        )
 
     used = _used(results, flows)
     panel.plot(used, list(map(outcome, results["training"])), color=colour, linewidth=1, alpha=0.7)
@@ -43,7 +45,13 @@ def learning(results: Results) -> Figure:
     if rounds:
         panel, scale = axes[1, 0], 1 if flows else results["real_steps"] / results["real_time"]
         used = [scale * entry["real_time"] for entry in rounds]
-        panel.plot(used, [entry["predicted_return"] for entry in rounds], "C1s--", fillstyle="none", label="Predicted")
+        panel.plot(
+            used,
+            [entry["predicted_return"] for entry in rounds],
+            "C1s--",
+            fillstyle="none",
+            label="Predicted",
+        )
         panel.plot(used, [entry["real_return"] for entry in rounds], "C0.-", label="Real")
         panel.set(ylabel="Return of the round", xlabel=_used_label(flows))
         panel.grid(alpha=0.3)
@@ -63,11 +71,14 @@ def comparison(runs: dict[str, Results]) -> Figure:
         _outcomes(axes["result"], results, flows, colour, name)
         for key in set(axes) - {"result"}:
             mean, spread = (
-                np.array([episode[f"{key}_{kind}"] for episode in results["training"]]) for kind in ("mean", "std")
+                np.array([episode[f"{key}_{kind}"] for episode in results["training"]])
+                for kind in ("mean", "std")
             )
             axes[key].plot(used, mean, color=colour, linewidth=1)
             axes[key].fill_between(used, mean - spread, mean + spread, color=colour, alpha=0.15, linewidth=0)
-            axes[key].set(ylabel=f"{label(key).capitalize()}, mean ± standard deviation", xlabel=_used_label(flows))
+            axes[key].set(
+                ylabel=f"{label(key).capitalize()}, mean ± standard deviation", xlabel=_used_label(flows)
+            )
             axes[key].grid(alpha=0.3)
     axes["result"].set(title="Lines: training episodes. Dots: validation.")
     for panel in axes.values():

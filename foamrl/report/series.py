@@ -28,7 +28,9 @@ def histories(sides: Sides, objective: Objective) -> Figure:
             panel.set(ylabel=label(name))
         # A Python objective is known only to the process that was given it.
         with suppress(InputError):
-            rewards.plot(episode.time[1:], episode.rewards(objective), colour, linewidth=1.2, label=plain(side))
+            rewards.plot(
+                episode.time[1:], episode.rewards(objective), colour, linewidth=1.2, label=plain(side)
+            )
     rewards.set(ylabel="Reward", xlabel=label("Time", spec.time_unit))
     legend_above(figure, axes[0, 0] if names else rewards)
 
@@ -40,7 +42,13 @@ def histories(sides: Sides, objective: Objective) -> Figure:
             panel.plot(main.time[1:], values[:, index], colour, linewidth=1.2, label=plain(action.name))
         panel.set(ylabel=label("Action", units.pop() if len(units) == 1 else "of its range"))
         if len(spec.actions) > 1:
-            panel.legend(ncols=MOST_ACTIONS, loc="lower right", bbox_to_anchor=(1, 0.95), frameon=False, fontsize="small")
+            panel.legend(
+                ncols=MOST_ACTIONS,
+                loc="lower right",
+                bbox_to_anchor=(1, 0.95),
+                frameon=False,
+                fontsize="small",
+            )
     return figure
 
 

@@ -23,7 +23,9 @@ def label(name: str, unit: str = "") -> str:
     return plain(LABELS.get(name, name) + (f", {unit}" if unit else ""))
 
 
-def panels(rows: int, columns: int = 1, height: float = 1.7, **shared: bool | str) -> tuple[Figure, np.ndarray]:
+def panels(
+    rows: int, columns: int = 1, height: float = 1.7, **shared: bool | str
+) -> tuple[Figure, np.ndarray]:
     """A figure and its axes, [rows, columns]. `height` is that of a row, in inches."""
     figure = Figure((WIDTH, rows * height + 0.7), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **shared)  # type: ignore[call-overload]

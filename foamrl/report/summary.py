@@ -37,11 +37,15 @@ def gain(results: Results) -> str:
 
     if not results["validated"]:
         if results["controller"]:
-            return "Not validated: this controller has run only in the surrogate, so nothing shows that it works."
-        return "No controller: this run has a surrogate alone." if results["surrogate_errors"] else "No controller yet."
-    returns = f"Return {results['controlled']['return']:.4g}, against {results['uncontrolled']['return']:.4g} with no control."
+            return "Not validated: the controller has run only in the surrogate, which proves nothing."
+        return (
+            "No controller: this run has a surrogate alone."
+            if results["surrogate_errors"]
+            else "No controller yet."
+        )
     if not is_flow(results):
-        return returns
+        controlled, still = (results[side]["return"] for side in ("controlled", "uncontrolled"))
+        return f"Return {controlled:.4g}, against {still:.4g} with no control."
     # A flow that hardly oscillates has no fluctuation to speak of.
     swings = results["uncontrolled"]["cl_std"] > 1e-3
     lift = f"lift fluctuation {change(results['lift_fluctuation_reduction'])}, " if swings else ""
@@ -51,7 +55,11 @@ def gain(results: Results) -> str:
 def cost(results: Results) -> str:
     if results["given"]:
         return "The policy was made elsewhere, and what it was learned from is not counted here."
-    used = f"{results['real_time']:g} s of flow" if results["time_unit"] == "s" else f"{results['real_steps']:,} real steps"
+    used = (
+        f"{results['real_time']:g} s of flow"
+        if results["time_unit"] == "s"
+        else f"{results['real_steps']:,} real steps"
+    )
     return f"Learned from {used}; {results['wall_seconds']:.0f} s of wall time."
 
 
@@ -100,7 +108,9 @@ def errors_table(errors: dict[str, float]) -> Table:
 
 
 def stages_table(results: Results) -> Table:
-    return Table(["Stage", "Wall time, s"], [[name, f"{time:.1f}"] for name, time in results["stage_seconds"].items()])
+    return Table(
+        ["Stage", "Wall time, s"], [[name, f"{time:.1f}"] for name, time in results["stage_seconds"].items()]
+    )
 
 
 def comparison_table(runs: dict[str, Results]) -> Table:
@@ -113,7 +123,13 @@ def comparison_table(runs: dict[str, Results]) -> Table:
         return [f"{results[side]['return']:.4g}" for side in ("controlled", "uncontrolled")]
 
     rows = [
-        [label, results["method"], f"{results['real_time' if flows else 'real_steps']:g}", f"{results['wall_seconds']:.0f}", *outcome(results)]
+        [
+            label,
+            results["method"],
+            f"{results['real_time' if flows else 'real_steps']:g}",
+            f"{results['wall_seconds']:.0f}",
+            *outcome(results),
+        ]
         for label, results in runs.items()
     ]
     if flows:

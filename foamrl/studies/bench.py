@@ -45,7 +45,12 @@ class Bench:
     """The test data are later in time than the training data of the same episodes."""
 
     def __init__(
-        self, experiment: Experiment, train: Sequence[Episode], test: Sequence[Episode], device: torch.device, tick: Tick
+        self,
+        experiment: Experiment,
+        train: Sequence[Episode],
+        test: Sequence[Episode],
+        device: torch.device,
+        tick: Tick,
     ) -> None:
         self.experiment, self.spec, self.tick, self.device = experiment, train[0].spec, tick, device
         if self.spec.field is None:
@@ -69,7 +74,9 @@ class Bench:
     def encoder(self, config: learning.Surrogate, repeat: int = 0) -> Fitting:
         """A surrogate with its encoder fitted. Variants that have the same first stage share it."""
         seed = seed_of(self.experiment.seed, "study", repeat)
-        model = Surrogate(SurrogateLayout(spec=self.spec, config=config, estimator=False), seed).to(self.device)
+        model = Surrogate(SurrogateLayout(spec=self.spec, config=config, estimator=False), seed).to(
+            self.device
+        )
         fitting, lesson = Fitting(model, self.train, Hardware()), Lesson(seed, tick=self.tick)
         fitting.scale()
         key = (type(model.cae), config.features, config.cae, repeat)
@@ -97,23 +104,33 @@ class Bench:
         error, size = power(predicted - true), power(true - self.mean)
         return Errors(
             {name: float(error[group].mean().sqrt()) for name, group in self.groups.items()},
-            {name: float((error[group].sum() / size[group].sum()).sqrt()) for name, group in self.groups.items()},
+            {
+                name: float((error[group].sum() / size[group].sum()).sqrt())
+                for name, group in self.groups.items()
+            },
         )
 
     def reconstruction(self, model: Surrogate) -> Errors:
         rows = self.scored(self.test)[:, -1]
-        return self.errors(model.decode(model.encode(self.test)[rows], self.test.known[rows]), self.test, rows)
+        return self.errors(
+            model.decode(model.encode(self.test)[rows], self.test.known[rows]), self.test, rows
+        )
 
     def prediction(self, model: Surrogate, data: Dataset) -> tuple[Errors, Errors]:
         """One step ahead, and over free rollouts."""
         latents = model.encode(data)
 
         def over(windows: Tensor) -> Errors:
-            predicted, rows = free_rollouts(model, latents, data.ramp, windows.T).flatten(0, 1), windows.T[self.context :].flatten()
+            predicted, rows = (
+                free_rollouts(model, latents, data.ramp, windows.T).flatten(0, 1),
+                windows.T[self.context :].flatten(),
+            )
             chosen = data.fields.thinned(torch.arange(len(rows), device=self.device), SCORED)
             return self.errors(model.decode(predicted[chosen], data.known[rows[chosen]]), data, rows[chosen])
 
-        return over(self.scored(data)), over(data.fields.thinned(data.windows(self.context + self.horizon), SCORED))
+        return over(self.scored(data)), over(
+            data.fields.thinned(data.windows(self.context + self.horizon), SCORED)
+        )
 
     @property
     def horizon(self) -> int:
@@ -123,4 +140,6 @@ class Bench:
 
 
 def cell(errors: Errors, group: str = "all") -> str:
-    return f"{errors.rmse[group]:.1e} ({100 * errors.relative[group]:.2g}%)".replace("e-0", "e-").replace("1e+02%", "100%")
+    return f"{errors.rmse[group]:.1e} ({100 * errors.relative[group]:.2g}%)".replace("e-0", "e-").replace(
+        "1e+02%", "100%"
+    )

@@ -1,4 +1,4 @@
-"""Where the action enters the autoencoders (Fig. 2), and where scalars enter the CNN-MLP (Fig. 3, Table 5)."""
+"""Where the action enters the autoencoders (Fig. 2), and scalars the CNN-MLP (Fig. 3, Table 5)."""
 
 import logging
 import math
@@ -42,17 +42,30 @@ def actions(bench: Bench) -> Outcome:
             config = bench.config(encoder="fae-cae", **{f"{block}__placement": mode})
             if config not in measured:
                 models = (bench.predictor(config, repeat) for repeat in range(REPEATS))
-                errors = [(bench.reconstruction(model), *bench.prediction(model, bench.test)) for model in models]
-                measured[config] = np.array([[error.relative["all"] for error in repeat] for repeat in errors])
+                errors = [
+                    (bench.reconstruction(model), *bench.prediction(model, bench.test)) for model in models
+                ]
+                measured[config] = np.array(
+                    [[error.relative["all"] for error in repeat] for repeat in errors]
+                )
             cells = (f"{values.mean():.1%} ± {values.std(ddof=1):.1%}" for values in measured[config].T)
             rows.append([f"{block.upper()} {mode}: {place}", *cells])
     header = ["Placement", "Reconstruction", "One step ahead", f"Rollout of {bench.horizon} steps"]
-    return Outcome({f"Relative test error of the snapshot, mean ± deviation of {REPEATS} trainings": Table(header, rows)}, {})
+    return Outcome(
+        {
+            f"Relative test error of the snapshot, mean ± deviation of {REPEATS} trainings": Table(
+                header, rows
+            )
+        },
+        {},
+    )
 
 
 def _scalars(data: Dataset, episodes: Sequence[Episode]) -> Tensor:
     """[rows, scalars]: the action's ramp, then the parameters of the row's episode, such as Re."""
-    parameters = [np.tile(list(episode.spec.parameters.values()), (episode.steps + 1, 1)) for episode in episodes]
+    parameters = [
+        np.tile(list(episode.spec.parameters.values()), (episode.steps + 1, 1)) for episode in episodes
+    ]
     return torch.cat([data.ramp, torch.from_numpy(np.concatenate(parameters)).to(data.ramp)], 1)
 
 
@@ -62,7 +75,10 @@ def scalars(bench: Bench, train: Sequence[Episode], test: Sequence[Episode]) -> 
     columns = [bench.spec.quantities.index(name) for name in names]
     given, asked = _scalars(bench.train, train), _scalars(bench.test, test)
     field_scaling = Scaling(bench.mean.shape).to(bench.device)
-    scalar_scaling, target_scaling = Scaling([given.shape[1]]).to(bench.device), Scaling([len(names)]).to(bench.device)
+    scalar_scaling, target_scaling = (
+        Scaling([given.shape[1]]).to(bench.device),
+        Scaling([len(names)]).to(bench.device),
+    )
     targets = bench.train.quantities[:, columns]
     field_scaling.fit(bench.train.fields[bench.train.fields.thinned(bench.train.rows)])
     scalar_scaling.fit(given)
@@ -82,10 +98,16 @@ def scalars(bench: Bench, train: Sequence[Episode], test: Sequence[Episode]) -> 
         def tick() -> None:
             bench.tick()
             if next(steps) % epoch == 0:
-                parts = (model(field_scaling(bench.test.fields[part]), scalar_scaling(asked[part])) for part in rows.split(32))
+                parts = (
+                    model(field_scaling(bench.test.fields[part]), scalar_scaling(asked[part]))
+                    for part in rows.split(32)
+                )
                 estimates.append(target_scaling.undo(torch.cat(list(parts))))
 
-        lesson, estimates = Lesson(seed_of(bench.experiment.seed, "scalars", repeat), plain=True), list[Tensor]()
+        lesson, estimates = (
+            Lesson(seed_of(bench.experiment.seed, "scalars", repeat), plain=True),
+            list[Tensor](),
+        )
         placed = config.model_copy(update={"placement": mode, "steps": EPOCHS * epoch})
         with seeded(lesson.seed):
             model = Estimator(bench.grid, given.shape[1], len(names), placed).to(bench.device)
@@ -100,9 +122,18 @@ def scalars(bench: Bench, train: Sequence[Episode], test: Sequence[Episode]) -> 
         log.info("The scalars at the %s", place)
         runs = [trained(mode, repeat) for repeat in range(REPEATS)]
         least = [min(history) for history, _ in runs]
-        table.rows.append([f"{mode}: {place}", f"{np.median(least):.1e}", f"{min(least):.1e} to {max(least):.1e}"])
-        curves.semilogy(range(1, EPOCHS + 1), np.median([history for history, _ in runs], 0), "o-", label=f"{mode}: {place}")
-        for panel, name, real, estimate in zip(axes[:, mode - 1], names, true.T.cpu(), runs[0][1].T.cpu(), strict=True):
+        table.rows.append(
+            [f"{mode}: {place}", f"{np.median(least):.1e}", f"{min(least):.1e} to {max(least):.1e}"]
+        )
+        curves.semilogy(
+            range(1, EPOCHS + 1),
+            np.median([history for history, _ in runs], 0),
+            "o-",
+            label=f"{mode}: {place}",
+        )
+        for panel, name, real, estimate in zip(
+            axes[:, mode - 1], names, true.T.cpu(), runs[0][1].T.cpu(), strict=True
+        ):
             panel.plot(real, estimate, ".", markersize=3)
             panel.axline((float(real[0]),) * 2, slope=1, color="0.5", linewidth=0.8)
             panel.set(xlabel=f"True {label(name)}", ylabel=f"Estimated {label(name)}" if mode == 1 else "")

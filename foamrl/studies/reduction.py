@@ -62,14 +62,16 @@ def reduction(bench: Bench, sizes: Sequence[int]) -> Outcome:
     header = ["Method", *(f"{group.capitalize()}, {part}" for group in groups for part in ("train", "test"))]
 
     log.info("POD modes of the predictions")
-    modes, pictures = _modes(bench, {name: bench.predictor(config(MODES_SIZE, *PREDICTORS[name])) for name in MODE_PREDICTORS})
+    modes, pictures = _modes(
+        bench, {name: bench.predictor(config(MODES_SIZE, *PREDICTORS[name])) for name in MODE_PREDICTORS}
+    )
     tables = {
         "Reconstruction of the test data, by latent size: RMSE (relative error)": Table(
             ["Method", *map(str, sizes)], [[name, *map(cell, errors)] for name, errors in rebuilt.items()]
         ),
         f"Prediction one step ahead, latent size {middle}": Table(header, steps),
         f"Free rollout of {bench.horizon} steps, latent size {middle}": Table(header, rollouts),
-        f"Share of each true POD mode's variance that one-step predictions explain, latent size {MODES_SIZE}": modes,
+        f"Share of each POD mode's variance predicted one step ahead, latent size {MODES_SIZE}": modes,
     }
     return Outcome(tables, {"reconstruction": _by_size(sizes, rebuilt), "modes": pictures})
 
@@ -80,7 +82,9 @@ def _dmd(bench: Bench, scaled_by: Surrogate, sizes: Sequence[int]) -> list[Error
     pairs = bench.train.fields.thinned(bench.train.windows(2), POD_SNAPSHOTS)
     now, following = (scaling(bench.train.fields[part]).flatten(1) for part in pairs.T)
     weights = now @ pod(now)[1][: max(sizes)].T
-    basis = torch.linalg.qr(following.T.double() @ (weights / weights.norm(dim=0).clamp(min=1e-30)).double()).Q.float()
+    basis = torch.linalg.qr(
+        following.T.double() @ (weights / weights.norm(dim=0).clamp(min=1e-30)).double()
+    ).Q.float()
     test = scaling(bench.test.fields[rows])
     projections = ((test.flatten(1) @ basis[:, :size] @ basis[:, :size].T).view_as(test) for size in sizes)
     return [bench.errors(scaling.undo(projected), bench.test, rows) for projected in projections]
@@ -107,23 +111,38 @@ def _modes(bench: Bench, models: dict[str, Surrogate]) -> tuple[Table, Figure]:
 
     series = {"True": fluctuation(data.fields[rows])}
     for name, model in models.items():
-        series[name] = fluctuation(model.decode(free_rollouts(model, model.encode(data), data.ramp, windows.T)[0], data.known[rows]))
+        series[name] = fluctuation(
+            model.decode(free_rollouts(model, model.encode(data), data.ramp, windows.T)[0], data.known[rows])
+        )
     decompositions = {name: pod(values) for name, values in series.items()}
     true_values, true_modes = (part[:MODES] for part in decompositions["True"])
-    explained = {name: 1 - ((series[name] - series["True"]) @ true_modes.T).square().sum(0) / true_values**2 for name in models}
+    explained = {
+        name: 1 - ((series[name] - series["True"]) @ true_modes.T).square().sum(0) / true_values**2
+        for name in models
+    }
     table = Table(
         ["Method", *(f"Mode {k + 1}" for k in range(len(true_modes)))],
-        [[name, *(f"{max(share, 0):.2f}" for share in shares.tolist())] for name, shares in explained.items()],
+        [
+            [name, *(f"{max(share, 0):.2f}" for share in shares.tolist())]
+            for name, shares in explained.items()
+        ],
     )
 
     figure, axes = panels(len(true_modes), len(series), height=0.85, sharex=True, sharey=True)
     for column, (name, (values, modes)) in zip(axes.T, decompositions.items(), strict=True):
         for index, panel in enumerate(column):
-            mode = (modes[index] * torch.sign(modes[index] @ true_modes[index])).view(-1, *bench.grid.shape)[0].numpy()
+            mode = (
+                (modes[index] * torch.sign(modes[index] @ true_modes[index]))
+                .view(-1, *bench.grid.shape)[0]
+                .numpy()
+            )
             if mode.ndim == 1:
                 panel.plot(bench.grid.coordinates[0], mode)
             else:
                 show(panel, bench.grid, mode, -abs(mode).max(), abs(mode).max())
-            heading = "" if index else f"{name}\n"
-            panel.set_title(f"{heading}{index + 1}: {float(values[index] ** 2 / values.square().sum()):.2%} of the energy", fontsize="x-small")
+            heading, energy = "" if index else f"{name}\n", values[index] ** 2 / values.square().sum()
+            panel.set_title(
+                f"{heading}{index + 1}: {energy:.2%} of the energy",
+                fontsize="x-small",
+            )
     return table, figure

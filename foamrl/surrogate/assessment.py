@@ -17,7 +17,7 @@ def context_steps(config: learning.Surrogate, hardware: Hardware) -> int:
 
 
 def free_rollouts(surrogate: Surrogate, latents: Tensor, ramps: Tensor, rows: Tensor) -> Tensor:
-    """[steps, starts, latent]: the ensemble's mean prediction of `rows`, [steps, starts], after the warm-up."""
+    """[steps, starts, latent]: the ensemble's mean prediction of `rows`, [steps, starts], past warm-up."""
     members = rows[:, None].expand(-1, surrogate.dynamics.members, -1)
     return surrogate.dynamics.predict(latents[members], ramps[members]).mean(1)
 
@@ -35,7 +35,9 @@ def assess(surrogate: Surrogate, data: Dataset, hardware: Hardware) -> dict[str,
     observed = surrogate.observer(data.sensors[history - hardware.delay], data.known[history])
     errors = {
         "cae": _relative(surrogate.cae.decode(features[now], data.known[now]), scaled),
-        "cae_fae": _relative(surrogate.field_scaling(surrogate.decode(latents[now], data.known[now])), scaled),
+        "cae_fae": _relative(
+            surrogate.field_scaling(surrogate.decode(latents[now], data.known[now])), scaled
+        ),
         "observer": _relative(observed, latents[now]),
         "sensor_head": _relative(
             surrogate.sensor_scaling(surrogate.sensors(latents[now], ramp)),
@@ -55,7 +57,9 @@ def assess(surrogate: Surrogate, data: Dataset, hardware: Hardware) -> dict[str,
         score_quantities("estimator", surrogate.estimate(data.fields[now], ramp), now)
 
     horizon = min(surrogate.spec.steps_in(config.dynamics.horizon), int(data.step.max()) - context)
-    rows = data.fields.thinned(data.windows(context + 1 + horizon), SAMPLES)[:, context - config.dynamics.warm_up :].T
+    rows = data.fields.thinned(data.windows(context + 1 + horizon), SAMPLES)[
+        :, context - config.dynamics.warm_up :
+    ].T
     predicted, ahead = free_rollouts(surrogate, latents, data.ramp, rows), rows[config.dynamics.warm_up + 1 :]
     errors["lstm_step"] = _relative(predicted[0], latents[ahead[0]])
     errors["lstm_rollout"] = _relative(predicted, latents[ahead])

@@ -54,7 +54,7 @@ class Cae(nn.Module):
             fields = joined(self.up, self._join, features, self.expansion(action))
         else:
             fields = self.up(features)
-        fields = fields[(..., *map(slice, self._shape))]
+        fields = fields[tuple(map(slice, (None, None, *self._shape)))]
         if self.readout is None or not corrected:
             return fields
         return fields + torch.addmm(self.readout[-1], features, self.readout[:-1]).view(fields.shape)

@@ -38,7 +38,11 @@ def keep_blocks(old: Surrogate, new: Surrogate, retrain: Collection[str]) -> lis
     """
     stale = {name for name in BLOCKS if getattr(old.config, name) != getattr(new.config, name)} | set(retrain)
     stale |= {"fae"} if old.config.latent != new.config.latent else set()
-    stale |= {"cae"} if (old.config.encoder, old.config.features) != (new.config.encoder, new.config.features) else set()
+    stale |= (
+        {"cae"}
+        if (old.config.encoder, old.config.features) != (new.config.encoder, new.config.features)
+        else set()
+    )
     stale |= set(BLOCKS) if old.config.recipe != new.config.recipe else set()
     if old.layout.grid != new.layout.grid:
         raise InputError("surrogate.embedding changes every block. Fit without --block.")

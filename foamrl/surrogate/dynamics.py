@@ -63,10 +63,14 @@ class Dynamics(nn.Module):
         return torch.stack(predicted)
 
     @torch.no_grad()
-    def start_from_least_squares(self, latent: Tensor, ramp: Tensor, following: Tensor, penalty: float) -> None:
+    def start_from_least_squares(
+        self, latent: Tensor, ramp: Tensor, following: Tensor, penalty: float
+    ) -> None:
         """Begin as the best linear or quadratic model. Arguments are [samples, size]."""
         paired = 0 if self.pairs is None else latent.shape[1]
-        weight, bias, pairs = quadratic_ridge(torch.cat([latent, ramp], 1), following - latent, paired, penalty)
+        weight, bias, pairs = quadratic_ridge(
+            torch.cat([latent, ramp], 1), following - latent, paired, penalty
+        )
         if self.pairs is not None:
             self.pairs.copy_(pairs.T)
         self.increment[:, : weight.shape[1]] = weight.T

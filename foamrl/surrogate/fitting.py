@@ -80,7 +80,9 @@ class Fitting:
     def fae(self, lesson: Lesson) -> None:
         def loss(rows: Tensor) -> Tensor:
             features, known = self.features[rows], self.data.known[rows]
-            return lesson.error(fae.decode(fae.encode(features, known), known) / fae.scale, features / fae.scale)
+            return lesson.error(
+                fae.decode(fae.encode(features, known), known) / fae.scale, features / fae.scale
+            )
 
         fae, lesson = self.model.fae, replace(lesson, plain=self.config.plain)
         if fae.encoder.linear is not None:
@@ -130,7 +132,10 @@ class Fitting:
         def loss() -> Tensor:
             rows = draw(windows, (config.members, config.batch), random).movedim(-1, 0)
             # No noise on the inputs: it would teach the model that small oscillations die by themselves.
-            latents, ahead = model.predict(self.latents[rows], self.data.ramp[rows]), rows[config.warm_up + 1 :]
+            latents, ahead = (
+                model.predict(self.latents[rows], self.data.ramp[rows]),
+                rows[config.warm_up + 1 :],
+            )
             # From [time, members, batch] to [rollouts, time].
             latents, ahead = latents.flatten(1, 2).transpose(0, 1), ahead.flatten(1, 2).T
             error = lesson.error(latents, self.latents[ahead])

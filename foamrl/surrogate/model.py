@@ -59,11 +59,15 @@ class Surrogate(nn.Module):
             self.cae = Cae(grid, known, features, config.cae) if convolutional else Pod(grid, features)
             self.fae = Fae(known, features, latent, config.fae, config.plain and "fae" in config.encoder)
             self.sensor_head = Regressor(latent + 2 * known, config.heads.hidden, len(spec.sensors))
-            self.reward_head = Regressor(latent + 2 * known, config.heads.hidden, len(spec.quantities), paired=paired)
+            self.reward_head = Regressor(
+                latent + 2 * known, config.heads.hidden, len(spec.quantities), paired=paired
+            )
             self.dynamics = DYNAMICS[config.dynamics.kind](latent, known, config.dynamics)
             self.observer = Observer(spec, latent, config.observer)
             self.estimator = (
-                Estimator(grid, 2 * known, len(spec.quantities), config.estimator) if layout.estimator else None
+                Estimator(grid, 2 * known, len(spec.quantities), config.estimator)
+                if layout.estimator
+                else None
             )
         self.requires_grad_(False)
 
@@ -82,7 +86,9 @@ class Surrogate(nn.Module):
     def features(self, data: Dataset) -> Tensor:
         """[rows, features]: the first stage's code of every snapshot."""
         return self.chunked(
-            lambda rows, known: self.cae.encode(self.field_scaling(data.fields[rows]), known), data.rows, data.known
+            lambda rows, known: self.cae.encode(self.field_scaling(data.fields[rows]), known),
+            data.rows,
+            data.known,
         )
 
     def encode(self, data: Dataset) -> Tensor:
@@ -107,7 +113,9 @@ class Surrogate(nn.Module):
         if self.config.reward == "latent":
             return self.quantity_scaling.undo(self.reward_head(torch.cat([latent, ramp], -1)))
         estimates = self.chunked(
-            lambda z, r: self.estimate(self.decode(z, ramp_end(r)), r), latent.flatten(0, -2), ramp.flatten(0, -2)
+            lambda z, r: self.estimate(self.decode(z, ramp_end(r)), r),
+            latent.flatten(0, -2),
+            ramp.flatten(0, -2),
         )
         return estimates.unflatten(0, latent.shape[:-1])
 

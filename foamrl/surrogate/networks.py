@@ -48,7 +48,9 @@ def products(values: Tensor) -> Tensor:
     return (values[..., None] * values[..., None, :]).flatten(-2)
 
 
-def quadratic_ridge(inputs: Tensor, targets: Tensor, paired: int, penalty: float) -> tuple[Tensor, Tensor, Tensor]:
+def quadratic_ridge(
+    inputs: Tensor, targets: Tensor, paired: int, penalty: float
+) -> tuple[Tensor, Tensor, Tensor]:
     """As `ridge`, and third the weight on `products` of the first `paired` inputs."""
     first, second = torch.triu_indices(paired, paired, device=inputs.device)
     weight, bias = ridge(torch.cat([inputs, inputs[:, first] * inputs[:, second]], 1), targets, penalty)
@@ -82,12 +84,21 @@ class Regressor(nn.Module):
 
     The linear part is solved for before training, so the MLP learns only what is nonlinear, and the
     model extrapolates sensibly towards states that a better controller will reach.
-    `side` more inputs join after the first hidden layer. The products of the first `paired` inputs count as linear.
+    `side` more inputs join after the first hidden layer.
+    The products of the first `paired` inputs count as linear.
     """
 
     pairs: Tensor | None
 
-    def __init__(self, inputs: int, hidden: Sequence[int], outputs: int, side: int = 0, plain: bool = False, paired: int = 0) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        hidden: Sequence[int],
+        outputs: int,
+        side: int = 0,
+        plain: bool = False,
+        paired: int = 0,
+    ) -> None:
         super().__init__()
         self._paired = paired
         self.register_buffer("pairs", torch.zeros(outputs, paired**2) if paired else None)
@@ -108,10 +119,14 @@ class Regressor(nn.Module):
         return correction if self.linear is None else self.linear(inputs) + correction
 
     @torch.no_grad()
-    def solve(self, inputs: Tensor, targets: Tensor, penalty: float = 1e-3, side: Tensor | None = None) -> None:
+    def solve(
+        self, inputs: Tensor, targets: Tensor, penalty: float = 1e-3, side: Tensor | None = None
+    ) -> None:
         """Refit the linear part to what the MLP leaves."""
         assert self.linear is not None
-        weight, bias, pairs = quadratic_ridge(inputs, targets - self._correct(inputs, side), self._paired, penalty)
+        weight, bias, pairs = quadratic_ridge(
+            inputs, targets - self._correct(inputs, side), self._paired, penalty
+        )
         if self.pairs is not None:
             self.pairs.copy_(pairs)
         self.linear.weight.copy_(weight)

@@ -48,7 +48,9 @@ class SensorFaults:
     ) -> None:
         shape = (*batch, 1, len(spread))
         self._random = random
-        self._perfect = not (config.noise or config.offset or config.dropout or hardware.noise or hardware.dead)
+        self._perfect = not (
+            config.noise or config.offset or config.dropout or hardware.noise or hardware.dead
+        )
         self._alive = torch.rand(shape, generator=random, device=random.device) >= config.dropout
         self._alive[..., list(hardware.dead)] = False
         self._alive = self._alive.float()

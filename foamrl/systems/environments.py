@@ -31,8 +31,8 @@ def open_system(config: System) -> LiveSystem:
 
         return ForeignSystem(config)
     raise InputError(
-        "This experiment has recorded data and no live system. `foamrl import` reads the data. To test its controller: "
-        "foamrl validate EXPERIMENT --policy RUN"
+        "This experiment has recorded data and no live system. `foamrl import` reads the data. "
+        "To test its controller: foamrl validate EXPERIMENT --policy RUN"
     )
 
 
@@ -79,7 +79,10 @@ def make_batch(
 
 
 def _open(
-    source: Source, overrides: Mapping[str, Any] | None, objective: RewardFunction | None, system: Mapping[str, Any]
+    source: Source,
+    overrides: Mapping[str, Any] | None,
+    objective: RewardFunction | None,
+    system: Mapping[str, Any],
 ) -> tuple[Experiment, LiveSystem, int]:
     keys = {**(overrides or {}), **{f"system.{key}": value for key, value in system.items()}}
     experiment = load_experiment(source, keys)

@@ -23,7 +23,10 @@ class EquationBatch(VectorEnv):
     def __init__(self, equation: EquationSystem, objective: Objective, steps: int, count: int) -> None:
         self._equation, self._objective, self._steps, self.num_envs = equation, objective, steps, count
         single = equation.environment(objective, steps)
-        self.single_observation_space, self.single_action_space = single.observation_space, single.action_space
+        self.single_observation_space, self.single_action_space = (
+            single.observation_space,
+            single.action_space,
+        )
         self.observation_space = batch_space(single.observation_space, count)
         self.action_space = batch_space(single.action_space, count)
         self._taken: int | None = None
@@ -41,7 +44,9 @@ class EquationBatch(VectorEnv):
         self._recent = np.repeat(now.quantities[None], self._objective.window, 0)
         return self._observe(now)
 
-    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    def step(
+        self, actions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if self._taken is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         spec, never = self._equation.spec, np.zeros(self.num_envs, bool)
@@ -50,7 +55,9 @@ class EquationBatch(VectorEnv):
             return observations, np.zeros(self.num_envs), never, never.copy(), info
         actions = checked_action(actions, (self.num_envs, len(spec.actions)))
         self._taken += 1
-        now = self._equation.measure(self._states, self._taken * spec.control_interval, spec.physical(actions))
+        now = self._equation.measure(
+            self._states, self._taken * spec.control_interval, spec.physical(actions)
+        )
         self._recent = np.concatenate([self._recent[1:], now.quantities[None]])
         observations, info = self._observe(now)
         rewards = reward(self._objective, spec.quantities, self._recent, actions)

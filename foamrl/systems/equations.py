@@ -100,7 +100,9 @@ class Burgers(EquationSystem):
         return np.exp(-225 * (self.x - np.array([[0.25], [0.75]])) ** 2)
 
     def initial_state(self, start: float) -> np.ndarray:
-        return 0.2 * (1 + start * np.exp(-25 * (self.x - 0.5) ** 2) + (1 - start) * np.sin(4 * np.pi * self.x))
+        return 0.2 * (
+            1 + start * np.exp(-25 * (self.x - 0.5) ** 2) + (1 - start) * np.sin(4 * np.pi * self.x)
+        )
 
     def target(self, time: float) -> float:
         return 0.5 + 0.05 * np.sin(np.pi * time / 15)
@@ -146,9 +148,13 @@ class KuramotoSivashinsky(EquationSystem):
 def _chaotic_states(points: int) -> np.ndarray:
     def write(path: Path) -> None:
         random, kept = np.random.default_rng(0), Equation.MOST_VALIDATION_EPISODES
-        np.save(path, [*_sample_chaos(random, points, kept), *_sample_chaos(random, points, KS_STARTS - kept)])
+        np.save(
+            path, [*_sample_chaos(random, points, kept), *_sample_chaos(random, points, KS_STARTS - kept)]
+        )
 
-    key = key_of("mirrored", points, KS_STARTS, KS_SPACING, KS_TRANSIENT, KS_LASTING, Equation.MOST_VALIDATION_EPISODES)
+    key = key_of(
+        "mirrored", points, KS_STARTS, KS_SPACING, KS_TRANSIENT, KS_LASTING, Equation.MOST_VALIDATION_EPISODES
+    )
     path = cache_folder() / "starts" / f"ks-{key}.npy"
     make_once(path, write, 600)
     return np.load(path)
@@ -159,10 +165,12 @@ def _sample_chaos(random: np.random.Generator, points: int, count: int) -> list[
     found: list[np.ndarray] = []
     while len(found) < count:
         noise = 0.1 * random.standard_normal((1, points))
-        states, run, moved = noise - noise.mean(), [], np.inf
+        states, run, moved = noise - noise.mean(), list[np.ndarray](), np.inf
         while moved > 0.05 and len(run) < 200:
             run.append(states[0].copy())
-            schemes.kuramoto_sivashinsky(states, np.zeros_like(states), TIME_STEP, round(KS_SPACING / TIME_STEP))
+            schemes.kuramoto_sivashinsky(
+                states, np.zeros_like(states), TIME_STEP, round(KS_SPACING / TIME_STEP)
+            )
             moved = abs(states[0] - run[-1]).max()
         # The lock takes about as long as the transient to settle.
         found += run[KS_TRANSIENT // KS_SPACING : -(KS_LASTING + KS_TRANSIENT) // KS_SPACING]

@@ -33,12 +33,18 @@ class FlowSystem(LiveSystem):
 
     def __init__(self, flow: Flow) -> None:
         self.developed = develop(openfoam(), flow)
-        survey, period, window = self.developed.case.survey, flow.period or self.developed.spin_up.period, flow.snapshot
+        survey, period, window = (
+            self.developed.case.survey,
+            flow.period or self.developed.spin_up.period,
+            flow.snapshot,
+        )
         # An adaptive step fits any interval, so that is only rounded to two digits or so.
         grain = 10.0 ** (math.floor(math.log10(period)) - 2) if survey.adaptive else survey.time_step
         interval = in_seconds(flow.control_interval, period, grain)
         self.flow = flow.model_copy(update={"control_interval": interval})
-        self.key = key_of(self.flow.model_dump(exclude={"stall_seconds", "folder"}), self.developed.folder.name)
+        self.key = key_of(
+            self.flow.model_dump(exclude={"stall_seconds", "folder"}), self.developed.folder.name
+        )
         self.solver, self.spin_up_time = survey.program, self.developed.spin_up.simulated_time
         places = flow.sensor_places
         self.spec = Spec(
@@ -48,7 +54,10 @@ class FlowSystem(LiveSystem):
                 for name, a in flow.leaders.items()
             ),
             field=Grid(
-                channels=SNAPSHOT_CHANNELS, shape=window.points[::-1], extent=(window.y, window.x), plane=window.plane
+                channels=SNAPSHOT_CHANNELS,
+                shape=window.points[::-1],
+                extent=(window.y, window.x),
+                plane=window.plane,
             ),
             quantities=flow.quantity_names,
             parameters={"reynolds": flow.reynolds} if isinstance(flow, BuiltinFlow) else {},
@@ -90,7 +99,10 @@ class FlowEnv(LiveEnv):
             raise InputError(f"The only option of reset is 'start', a whole number from 0 to {STARTS - 1}.")
         self.close()
         flow, case, keep = self.flow, self._live.developed.case, self._keep_case is not None
-        self._work, self._state = self._held.enter_context(scratch_folder()), self._live.developed.state(int(start))
+        self._work, self._state = (
+            self._held.enter_context(scratch_folder()),
+            self._live.developed.state(int(start)),
+        )
         write_interval = -(-self.steps // KEPT_FOLDERS) * flow.control_interval if keep else FOREVER
         case.stage(self._work, flow, self._state, write_interval, text=keep)
         self.solver = Bridge(openfoam(), self._work, flow, case.survey, flow.control_interval)
@@ -116,9 +128,13 @@ class FlowEnv(LiveEnv):
             solver.close()
             if self._keep_case and self._driven:
                 solver.reconstruct()
-                make_replayable(self._work, self._state.name, self.flow.control_interval, np.array(self._driven))
+                make_replayable(
+                    self._work, self._state.name, self.flow.control_interval, np.array(self._driven)
+                )
                 with atomic(self._keep_case) as draft:
-                    shutil.copytree(self._work, draft, ignore=shutil.ignore_patterns("processor*", "survey.json"))
+                    shutil.copytree(
+                        self._work, draft, ignore=shutil.ignore_patterns("processor*", "survey.json")
+                    )
 
     def _measurement(self, solver: Bridge) -> Measurement:
         reading, time = solver.reading, len(self._driven) * self.flow.control_interval

@@ -87,7 +87,9 @@ class ForeignEnv(LiveEnv):
         observation, reward, terminated, truncated, _ = self._inner.step(action)
         quantities = np.array([float(reward)])
         if not (np.isfinite(observation).all() and np.isfinite(quantities).all()):
-            raise DivergedError(f"The environment gave values that are not finite at step {self._time + 1:g}.")
+            raise DivergedError(
+                f"The environment gave values that are not finite at step {self._time + 1:g}."
+            )
         if not self._time:
             # A reset has no reward, so a sliding mean starts from the first one.
             self._recent.extend([quantities] * self.objective.window)

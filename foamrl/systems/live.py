@@ -28,11 +28,13 @@ class Measurement:
 
 
 class LiveEnv(gymnasium.Env[np.ndarray, np.ndarray], ABC):
-    """The observation is the sensors, then the known signals. `info` has `time`, `field` and each quantity."""
+    """The observation is the sensors, then the signals. `info` has `time`, `field` and each quantity."""
 
     def __init__(self, spec: Spec, objective: Objective, steps: int) -> None:
         self.system, self.objective, self.steps = spec, objective, steps
-        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (len(spec.sensors) + len(spec.signals),))
+        self.observation_space = gymnasium.spaces.Box(
+            -np.inf, np.inf, (len(spec.sensors) + len(spec.signals),)
+        )
         self.action_space = gymnasium.spaces.Box(-1.0, 1.0, (len(spec.actions),))
         self._middle, self._reach = spec.action_scale
         self._taken: int | None = None

@@ -76,5 +76,7 @@ def _digest(function: RewardFunction, spec: Spec) -> str:
 def _call(function: RewardFunction, names: tuple[str, ...], quantities: Any, action: Any) -> Any:
     import torch
 
-    value = function(dict(zip(names, torch.as_tensor(quantities).unbind(-1), strict=True)), torch.as_tensor(action))
+    value = function(
+        dict(zip(names, torch.as_tensor(quantities).unbind(-1), strict=True)), torch.as_tensor(action)
+    )
     return value.numpy() if isinstance(quantities, np.ndarray) else value

@@ -54,7 +54,9 @@ class Recorder(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
         return Episode(
             spec=spec,
             time=np.array([info["time"] for info in infos]),
-            sensors=np.array([observation[: len(spec.sensors)] for observation, _ in self._states], np.float32),
+            sensors=np.array(
+                [observation[: len(spec.sensors)] for observation, _ in self._states], np.float32
+            ),
             fields=fields.reshape(len(infos), -1, *spec.field.shape) if spec.field else fields,
             quantities=quantities,
             actions=np.array(self._actions).clip(-1, 1),

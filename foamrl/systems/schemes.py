@@ -64,7 +64,9 @@ def kuramoto_sivashinsky(states: np.ndarray, forcing: np.ndarray, dt: float, ste
                 # Few arrays in each loop, or the compiler does not vectorise it.
                 for i in range(points):
                     here = 25 / 12 * u[i + 4] ** 2
-                    back = here - 4 * u[i + 3] ** 2 + 3 * u[i + 2] ** 2 - 4 / 3 * u[i + 1] ** 2 + u[i] ** 2 / 4
+                    back = (
+                        here - 4 * u[i + 3] ** 2 + 3 * u[i + 2] ** 2 - 4 / 3 * u[i + 1] ** 2 + u[i] ** 2 / 4
+                    )
                     fore = 4 * u[i + 5] ** 2 - 3 * u[i + 6] ** 2 + 4 / 3 * u[i + 7] ** 2 - u[i + 8] ** 2 / 4
                     flux[i] = back if u[i + 4] >= 0 else fore - here
                 for i in range(points):

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foamrl import InputError, load_experiment
-from foamrl.config.loading import parse_overrides, to_toml
+from foamrl.config.loading import builtin_experiments, parse_overrides, to_toml
+from foamrl.config.times import in_periods
 
 
 @pytest.mark.parametrize(
@@ -42,6 +43,11 @@ def test_an_unknown_key_suggests_the_nearest(typed, meant):
         ("hardware.dead", [12], "there are 12 sensors"),
         ("validation.window", 9, "cannot exceed"),
         ("collect.duration", 1e9, "collect.duration"),
+        ("validation.episodes", 9, "at most 8"),
+        ("collect.duration", "3 weeks", "collect.duration"),
+        ("system.actuators", [{"patch": "a"}, {"patch": "b", "follows": "c"}], "can follow only one of: a"),
+        ("system.actuators", [{}, {}], "two of them"),
+        ("slurm.account", "a\nrm -r x", "slurm.account"),
         ("surrogate.latent", 500, "surrogate.cae.features"),
     ],
 )
@@ -103,6 +109,21 @@ def test_a_resolved_experiment_reads_back_and_its_step_divides_the_interval(
     assert load_experiment(path) == experiment
     steps = experiment.system.control_interval / experiment.system.time_step
     assert steps == pytest.approx(round(steps))
+
+
+@given(st.floats(0.01, 100), st.sampled_from(["{} periods", "{}period", " {} Periods "]))
+def test_a_time_in_periods_stays_one_through_a_file(tmp_path_factory, count, form):
+    path = tmp_path_factory.getbasetemp() / "periods.toml"
+    path.write_text(to_toml(load_experiment("cylinder", {"collect.duration": form.format(count)})))
+    assert dict(in_periods(load_experiment(path))) == {"collect.duration": count}
+
+
+@pytest.mark.parametrize("name", builtin_experiments())
+def test_each_builtin_is_valid_and_reads_back(name, tmp_path):
+    for quick in (False, True):
+        experiment = load_experiment(name, quick=quick)
+        (tmp_path / "resolved.toml").write_text(to_toml(experiment))
+        assert load_experiment(tmp_path / "resolved.toml").model_dump_json() == experiment.model_dump_json()
 
 
 def test_the_time_step_follows_reynolds_mesh_and_solver():

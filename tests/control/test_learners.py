@@ -53,7 +53,9 @@ def test_the_environment_and_the_gradient_learner_see_the_same_rewards(fitted):
             controller.policy(torch.tensor(observations)).tanh().numpy()
         )
         stepped.append(rewards)
-    imagined = imagine(system, controller, system.reset(2, torch.Generator().manual_seed(5)), 30, shaped=True)
+    imagined, _ = imagine(
+        system, controller, system.reset(2, torch.Generator().manual_seed(5)), 30, shaped=True
+    )
     assert np.array(stepped) == pytest.approx(imagined.transpose(1, 2).flatten(1).numpy(), abs=1e-3)
     assert dones.all() and infos[0]["TimeLimit.truncated"]
     assert not np.array_equal(infos[0]["terminal_observation"], observations[0])

@@ -3,45 +3,60 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from foamrl import InputError, SolverError, make_env
-from foamrl.data.excitation import Playback, excitation
+from foamrl import DivergedError, InputError, SolverError, load_experiment, make_env
+from foamrl.data.excitation import Playback, Sinusoid
+from foamrl.foam import text_output
 from foamrl.foam.bridge import Bridge
-from foamrl.foam.case import render_case, restore, write_files
-from foamrl.foam.coefficients import read_coefficients
 from foamrl.foam.developed import develop
 from foamrl.foam.installation import openfoam
-from foamrl.systems.flow import FlowEnv
+from foamrl.systems.environments import open_system
 from foamrl.systems.rollout import rollout
 
 REST = np.zeros(1, np.float32)
 
 
 @pytest.fixture
-def case(coarse, tmp_path):
-    write_files(tmp_path, render_case(coarse.system, coupled=True))
-    develop(openfoam(), coarse.system).restore(tmp_path, coarse.system, 0)
+def developed(coarse):
+    return develop(openfoam(), coarse.system)
+
+
+@pytest.fixture
+def case(coarse, developed, tmp_path):
+    developed.case.stage(tmp_path, coarse.system, developed.state(0))
     return tmp_path
 
 
-def test_stock_pimplefoam_replays_the_kept_case(coarse, tmp_path):
-    kept, flow = tmp_path / "kept", coarse.system
-    with FlowEnv(flow, coarse.objective, 30, kept) as env:
-        episode = rollout(env, Playback(excitation(np.random.default_rng(0), env.system, 30)), seed=0)
-    assert (kept / "1.2" / "U").exists()
-    assert "foamrl" not in (kept / "system/controlDict").read_text() + (kept / "constant/action0").read_text()
+@pytest.fixture
+def start(coarse, developed):
+    return lambda case: Bridge(openfoam(), case, coarse.system, developed.case.survey, 0.04)
+
+
+def coefficients(case):
+    files = text_output.output_files(case)["forces/coefficient"]
+    names = text_output.column_names(files[-1])
+    return dict(zip(["Time", *names], text_output.read_columns(files, names).T, strict=True))
+
+
+def test_stock_pimplefoam_replays_the_kept_case(coarse, kept_case, tmp_path):
+    kept, episode, flow = shutil.copytree(kept_case[0], tmp_path / "kept"), kept_case[1], coarse.system
+    times = sorted(float(path.parent.name) for path in kept.glob("*/U"))
+    assert np.array(times) - times[0] == pytest.approx(episode.time)
+    stock_files = (kept / "system/controlDict").read_text() + (kept / "constant/action0").read_text()
+    assert "foamrl" not in stock_files and "bridge" not in stock_files
 
     shutil.rmtree(kept / "postProcessing")
     openfoam().run(kept, "pimpleFoam")
-    stock = read_coefficients(kept)
+    stock = coefficients(kept)
     every = round(flow.control_interval / flow.time_step)
-    assert stock["Time"][every - 1 :: every] == pytest.approx(episode.time[1:])
+    assert stock["Time"][every - 1 :: every] - times[0] == pytest.approx(episode.time[1:])
     assert stock["Cd"][every - 1 :: every] == pytest.approx(episode.quantity("cd"), abs=1e-5)
     assert stock["Cl"][every - 1 :: every] == pytest.approx(episode.quantity("cl"), abs=1e-5)
-    probes = np.loadtxt(kept / "postProcessing/probes/0/p")[every - 1 :: every, 1:]
+    probes = np.loadtxt(next(kept.glob("postProcessing/probes/*/p")))[every - 1 :: every, 1:]
     assert probes == pytest.approx(episode.sensors[1:], abs=1e-5)
     # forceCoeffs takes its pitch axis as lift x drag, which is -z, so it gives the torque that drives.
     power = (
@@ -51,18 +66,72 @@ def test_stock_pimplefoam_replays_the_kept_case(coarse, tmp_path):
     assert power.mean() > 0
 
 
-def test_a_restart_continues_exactly(coarse, case, tmp_path_factory):
-    flow = coarse.system
-    with Bridge(openfoam(), case, flow, flow.control_interval, snapshots=False) as solver:
-        solver.advance(0)
+def test_a_restart_continues_exactly(coarse, developed, case, start, tmp_path_factory):
+    def lifts(solver):
+        return [solver.advance(np.array([2.0])).quantities[1] for _ in range(5)]
+
+    with start(case) as solver:
+        solver.advance()
         solver.write()
-        straight = [solver.advance(2.0).cl for _ in range(5)]
+        straight = lifts(solver)
 
     again = tmp_path_factory.mktemp("restart")
-    write_files(again, render_case(flow, coupled=True))
-    restore(again, flow, case / "constant/polyMesh", case / f"{flow.control_interval:g}")
-    with Bridge(openfoam(), again, flow, flow.control_interval, snapshots=False) as solver:
-        assert [solver.advance(2.0).cl for _ in range(5)] == pytest.approx(straight, abs=1e-9)
+    developed.case.stage(again, coarse.system, max(case.glob("[0-9]*"), key=lambda path: float(path.name)))
+    with start(again) as solver:
+        assert lifts(solver) == pytest.approx(straight, abs=1e-9)
+
+
+def test_two_ranks_give_the_serial_forces_and_leave_no_process(coarse, alive, wait_until, tmp_path):
+    def episode(ranks, keep=None):
+        flow = coarse.system.model_copy(update={"ranks": ranks})
+        with open_system(flow).environment(coarse.objective, 12, keep) as env:
+            return rollout(env, Sinusoid(env.system, 1.0, 3.0), seed=0)
+
+    serial, parallel = episode(1), episode(2, tmp_path / "kept")
+    assert "nProcs : 2" in (tmp_path / "kept/log.pimpleFoam").read_text()
+    assert len(list(tmp_path.glob("kept/*/U"))) == 13
+    # The pressure is solved to 5e-4, by a multigrid that differs with the decomposition.
+    assert parallel.quantities == pytest.approx(serial.quantities, abs=2e-3)
+    assert parallel.sensors == pytest.approx(serial.sensors, abs=2e-3)
+    assert parallel.fields == pytest.approx(serial.fields, abs=2e-3)
+
+    with make_env(coarse, ranks=2) as env:
+        env.reset(seed=0)
+        places = [
+            path for path in Path("/proc").glob("[0-9]*/cwd") if os.path.realpath(path) == str(env._work)
+        ]
+        assert len(places) >= 3
+        env.abort()
+        wait_until(lambda: not any(alive(path.parent.name) for path in places), 10)
+
+
+def test_linked_jets_wall_sensors_and_named_forces(tmp_path):
+    jet = {"patch": "topJet", "at": [[0.2, 0.25]], "field": "U", "components": ["y"]}
+    sensors = [jet, {**jet, "patch": "bottomJet", "at": [[0.2, 0.15]]}]
+    forces = {"wall": ["cylinder"], "slots": ["topJet", "bottomJet"]}
+    with make_env("cylinder-jets", {"system.forces": forces}, mesh="coarse", sensors=sensors) as env:
+        env.reset(seed=0)
+        observation, _, _, _, info = env.step(REST + 1)
+    # 0.01 a unit of depth through 10 degrees of a circle of radius 0.05. Both flows go upwards.
+    assert observation[12:] == pytest.approx([0.01 / (0.05 * np.radians(10))] * 2, rel=5e-3)
+    assert info["wall_cl"] + info["slots_cl"] == pytest.approx(info["cl"])
+    assert abs(info["slots_cl"]) > 0.01 and info["power"] > 0
+
+
+def test_a_normal_velocity_blows_into_the_fluid_and_replays(coarse, tmp_path):
+    wall = {"patch": "cylinder", "at": [[0.25, 0.2]], "field": "U"}
+    changes = {
+        "actuators": [{"kind": "normal", "limit": 0.05}],
+        "sensors": [wall],
+        "probes": [],
+        "spin_up": 2,
+    }
+    flow = load_experiment(coarse, {"system": changes}).system
+    with open_system(flow).environment(coarse.objective, 3, tmp_path / "kept") as env:
+        episode = rollout(env, Playback(np.array([[1.0], [0], [-1]])), seed=0)
+    assert episode.sensors[1:, 0] == pytest.approx([0.05, 0, -0.05], abs=1e-4)
+    openfoam().run(tmp_path / "kept", "pimpleFoam")
+    assert coefficients(tmp_path / "kept")["Cd"][-1] == pytest.approx(episode.quantity("cd")[-1], abs=1e-5)
 
 
 def test_the_snapshot_agrees_with_probes_and_inlet(coarse):
@@ -82,7 +151,10 @@ def test_the_snapshot_agrees_with_probes_and_inlet(coarse):
         ("probes", [[0.2, 0.2]], InputError, "outside the mesh: probe 0"),
         ("snapshot.x", [5, 6], InputError, "window lies outside"),
         ("probe_field", "T", SolverError, "no field T"),
-        ("body.patches", ["cylindre"], SolverError, r"no patch cylindre.*cylinder"),
+        ("body.patches", ["cylindre"], InputError, r"patch cylindre.*cylinder"),
+        ("sensors", [{"patch": "cylinder", "at": [[0.5, 0.2]]}], InputError, "not on the patch cylinder"),
+        ("sensors", [{"components": ["x"], "at": [[0.5, 0.2]]}], InputError, "p is a scalar"),
+        ("actuators", [{"patch": "sides"}], InputError, "system.actuators.*patch sides"),
         ("case", "sphere", InputError, "no built-in case"),
     ],
 )
@@ -94,26 +166,26 @@ def test_what_openfoam_would_pass_over_is_an_error(coarse, key, value, error, ca
 @pytest.mark.parametrize(
     ("entry", "cause"), [("type nonsense;", "nonsense"), ("type absent; libs (missingLibrary);", "absent")]
 )
-def test_a_function_object_that_does_not_load_is_an_error(coarse, case, entry, cause):
+def test_a_function_object_that_does_not_load_is_an_error(start, case, entry, cause):
     control = case / "system/controlDict"
     control.write_text(
         control.read_text().replace('#include "bridge"', f'extra {{ {entry} }}\n#include "bridge"')
     )
     with pytest.raises(SolverError, match=cause):
-        Bridge(openfoam(), case, coarse.system, 0.04, snapshots=False)
+        start(case)
 
 
-def test_a_plugin_that_does_not_load_is_an_error(coarse, case, monkeypatch):
+def test_a_plugin_that_does_not_load_is_an_error(start, case, monkeypatch):
     monkeypatch.setattr("foamrl.foam.bridge.build_plugin", lambda foam: case / "libmissing.so")
     with pytest.raises(SolverError, match="foamrlAction"):
-        Bridge(openfoam(), case, coarse.system, 0.04, snapshots=False)
+        start(case)
 
 
 def test_divergence_is_an_error(coarse, alive):
     with make_env(coarse, action_limit=1e5) as env:
         env.reset(seed=0)
         pid = env.solver.process.pid
-        with pytest.raises(SolverError, match=r"(?s)diverged.*Its log ends"):
+        with pytest.raises(DivergedError, match=r"(?s)diverged.*Its log ends"):
             for _ in range(50):
                 env.step(REST + 1)
     assert not alive(pid)
@@ -135,9 +207,10 @@ def test_a_dead_or_stalled_solver_is_an_error_and_reset_recovers(coarse, alive, 
 def test_a_busy_solver_ends_when_python_is_killed(coarse, tmp_path, alive, wait_until):
     program = (
         "import foamrl\n"
-        "from foamrl.systems.flow import FlowEnv\n"
+        "from foamrl.systems.flow import FlowSystem\n"
         "quick = foamrl.load_experiment('cylinder', quick=True)\n"
-        "env = FlowEnv(quick.system.model_copy(update={'control_interval': 1000.0}), quick.objective, 1)\n"
+        "env = FlowSystem(quick.system.model_copy(update={'control_interval': 1000.0}))\n"
+        "env = env.environment(quick.objective, 1)\n"
         "env.reset()\n"
         "print(env.solver.process.pid, flush=True)\n"
         "env.step([0.0])\n"
@@ -146,7 +219,13 @@ def test_a_busy_solver_ends_when_python_is_killed(coarse, tmp_path, alive, wait_
     with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE, env=environment) as python:
         try:
             pid = int(python.stdout.readline())
-            wait_until(lambda: b"ExecutionTime" in next(tmp_path.glob("*/log.pimpleFoam")).read_bytes())
+            wait_until(lambda: b"ExecutionTime" in next(tmp_path.glob("*/case/log.pimpleFoam")).read_bytes())
         finally:
             python.kill()
     wait_until(lambda: not alive(pid), 5)
+
+    # The next process to need scratch space clears away what that one left.
+    assert list(tmp_path.iterdir())
+    program = "from foamrl.storage import scratch_folder\nwith scratch_folder(): pass"
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True, timeout=60)
+    assert not list(tmp_path.iterdir())

@@ -1,18 +1,16 @@
-import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from foamrl import SolverError, load_experiment
-from foamrl.foam.case import build_mesh, render_case, restore, write_files
-from foamrl.foam.coefficients import read_coefficients
+from foamrl.foam.case import prepare
 from foamrl.foam.developed import develop
 from foamrl.foam.installation import openfoam
 from foamrl.foam.shedding import cycles
+from foamrl.foam.templates import build_mesh, render_case, write_files
 
 
 def developed(**system):
@@ -54,23 +52,25 @@ def test_a_failed_blockmesh_is_an_error_and_leaves_no_old_mesh(coarse, tmp_path)
     assert not (tmp_path / "constant/polyMesh").exists()
 
 
-def test_a_start_without_the_previous_step_is_an_error(coarse, tmp_path):
-    source = develop(openfoam(), coarse.system).folder
-    state = shutil.copytree(source / "start-0", tmp_path / "state", ignore=shutil.ignore_patterns("phi_0"))
+def test_a_start_without_the_previous_step_is_an_error(tmp_path):
+    source = developed(mesh="coarse")
+    shutil.copytree(source.folder / "start-0", tmp_path / "start-0", ignore=shutil.ignore_patterns("phi_0"))
     with pytest.raises(SolverError, match="lacks phi_0"):
-        restore(tmp_path / "case", coarse.system, source / "polyMesh", state)
+        replace(source, folder=tmp_path).state(0)
 
 
-@given(st.permutations(["Cd", "Cl", "CmPitch", "Cd(f)"]), st.integers(1, 5))
-def test_coefficients_come_by_name_from_the_newest_file(tmp_path_factory, names, rows):
-    case = tmp_path_factory.mktemp("case")
-    table = np.arange(rows * 5.0).reshape(rows, 5)
-    header = "# Force coefficients\n# CofR : (0 0 0)\n#\n# Time   \t" + "\t".join(names) + "\n"
-    text = header + "\n".join("\t".join(map(str, row)) for row in table)
-    output = "postProcessing/forces/0/coefficient"
-    write_files(case, {f"{output}.dat": header + "9 9 9 9 9", f"{output}_0.dat": text})
-    os.utime(case / f"{output}.dat", (0, 0))
-    assert np.array_equal(read_coefficients(case)["Cl"], table[:, 1 + names.index("Cl")])
+@pytest.mark.parametrize(
+    ("name", "patch", "box"),
+    [
+        ("square", "square", [(5, 9), (6, 10)]),
+        ("square-long", "inlet", [(-5, 0), (-5, 20)]),
+        ("pinball", "front", [(-1.799, -0.5), (-0.799, 0.5)]),
+        ("pinball", "top", [(-0.5, 0.25), (0.5, 1.25)]),
+    ],
+)
+def test_the_built_in_meshes_have_their_stated_geometry(name, patch, box):
+    survey = prepare(openfoam(), load_experiment(name, quick=True).system).survey
+    assert np.array(survey.patches[patch].box)[:, :2] == pytest.approx(np.array(box), abs=5e-3)
 
 
 def test_cycles_are_measured_between_samples():

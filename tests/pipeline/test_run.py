@@ -1,5 +1,6 @@
 import json
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -105,6 +106,13 @@ def test_after_ctrl_c_no_solver_is_left_and_the_run_resumes_to_the_same_result(
     assert all(
         resumed[key] == straight[key] for key in ("controller", "controlled", "uncontrolled", "rounds")
     )
+
+
+def test_after_kill_9_at_random_moments_nothing_is_lost(finished_run, tmp_path):
+    kill_and_resume = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "kills.py"))[
+        "kill_and_resume"
+    ]
+    assert kill_and_resume(tmp_path / "killed", finished_run, kills=3, longest=8) == 3
 
 
 def test_a_subset_of_the_probes_needs_no_new_flow(run_copy, cli):

@@ -8,11 +8,15 @@ import torch
 
 from foamrl import InputError
 from foamrl.config import Hardware, learning
+from foamrl.data.episodes import open_episode, save_episode
 from foamrl.surrogate.assessment import assess
+from foamrl.surrogate.autoencoders import Cae
 from foamrl.surrogate.blocks import keep_blocks
 from foamrl.surrogate.dataset import Dataset
 from foamrl.surrogate.dynamics import Lstm
+from foamrl.surrogate.estimator import Estimator
 from foamrl.surrogate.model import Surrogate
+from foamrl.systems.spec import Grid
 
 CPU = torch.device("cpu")
 
@@ -31,7 +35,7 @@ def test_the_field_reward_and_unmeasured_episodes_go_through_the_cnn_mlp(fit_osc
     by_head = surrogate.quantities(latents, data.ramp)
     surrogate.config = surrogate.config.model_copy(update={"reward": "field"})
     by_field = surrogate.quantities(latents, data.ramp)
-    assert torch.equal(by_field, surrogate.estimate(surrogate.decode(latents), data.ramp))
+    assert torch.equal(by_field, surrogate.estimate(surrogate.decode(latents, data.known), data.ramp))
     for predicted in (by_head, by_field):
         assert ((predicted - data.quantities).std(0) < 0.3 * data.quantities.std(0)).all()
 
@@ -77,6 +81,66 @@ def test_a_surrogate_reads_back_and_a_damaged_one_is_named(fitted, tmp_path):
     path.write_bytes(first[:-10])
     with pytest.raises(InputError, match=r"model\.safetensors is not a whole"):
         Surrogate.load(path)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"encoder": "pod", "dynamics": {"kind": "dmd", "quadratic": True}},
+        {"encoder": "fae", "fae": {"placement": 2}, "dynamics": {"kind": "rnn", "steps": 150}},
+        {
+            "encoder": "cae",
+            "cae": {"placement": 1, "readout": True, "steps": 150},
+            "dynamics": {"kind": "dmd"},
+        },
+        {"cae": {"placement": 2, "steps": 150}, "fae": {"placement": 3}, "dynamics": {"kind": "dmd"}},
+        {"cae": {"placement": 4, "steps": 150}, "fae": {"placement": 4}, "dynamics": {"kind": "dmd"}},
+        {
+            "recipe": "paper",
+            "cae": {"steps": 300},
+            "fae": {"steps": 600},
+            "dynamics": {"steps": 300, "members": 1},
+        },
+    ],
+)
+def test_every_kind_of_encoder_and_dynamics_learns_and_reads_back(
+    fit_oscillator, oscillator, settings, tmp_path
+):
+    surrogate, _ = fit_oscillator([oscillator(0), oscillator(1)], ["cae", "fae", "dynamics"], **settings)
+    surrogate.save(tmp_path / "model")
+    errors = assess(Surrogate.load(tmp_path / "model"), Dataset.of([oscillator(99)], CPU), Hardware())
+    assert errors["cae_fae"] < 0.15 and errors["lstm_step"] < 0.2, errors
+
+
+@pytest.mark.parametrize("grid", [(21,), (9, 14)])
+@pytest.mark.parametrize("placement", [1, 2, 3, 4])
+def test_scalars_reach_the_output_from_each_placement(grid, placement):
+    grid = Grid(channels=("a", "b"), shape=grid, extent=((0, 1),) * len(grid))
+    fields, scalars = torch.randn(3, 2, *grid.shape), torch.randn(3, 2, requires_grad=True)
+    cae = Cae(grid, 2, 5, learning.Cae(placement=placement))
+    code = cae.encode(fields, scalars)
+    decoded = cae.decode(code.detach(), scalars)
+    assert decoded.shape == fields.shape
+    in_encoder, in_decoder = (
+        torch.autograd.grad(out.sum(), scalars, allow_unused=True)[0] for out in (code, decoded)
+    )
+    assert (in_encoder is None, in_decoder is None) == (placement == 4, placement != 4)
+    estimate = Estimator(grid, 2, 1, learning.Estimator(placement=placement))(fields, scalars)
+    assert torch.autograd.grad(estimate.sum(), scalars)[0].any()
+
+
+def test_snapshots_streamed_from_disk_are_the_stored_ones_and_train(
+    fit_oscillator, oscillator, tmp_path, monkeypatch
+):
+    for seed in range(3):
+        save_episode(tmp_path / f"{seed}.h5", oscillator(seed))
+    episodes = [open_episode(path).part(3, 120) for path in sorted(tmp_path.glob("*.h5"))]
+    held = Dataset.of([oscillator(seed).part(3, 120) for seed in range(3)], CPU)
+    monkeypatch.setattr("foamrl.surrogate.dataset.MEMORY_BYTES", 5000)
+    surrogate, streamed = fit_oscillator(episodes, ["cae", "fae"], cae={"steps": 100})
+    rows = torch.randperm(len(held.rows))
+    assert streamed.fields._held is None and torch.equal(streamed.fields[rows], held.fields[rows])
+    assert assess(surrogate, held, Hardware())["cae_fae"] < 0.2
 
 
 def test_windows_do_not_cross_episodes(oscillator):
