@@ -24,3 +24,8 @@ for mesh, solver in [
     print(f"| {mesh} | {solver} | {1e3 * flow.time_step:.3g} | {cells} |", flush=True)
 drag = developed(reynolds=20)[1].cd_max
 print(f"Re = 20: Cd {drag:.4f} ({drag / 5.5795 - 1:+.2%})")
+
+print("| Case | Mean Cd | Cl RMS | Strouhal |")
+for name in ("square", "square-long", "pinball"):
+    found = develop(openfoam(), foamrl.load_experiment(name).system).spin_up
+    print(f"| {name} | {found.cd_mean:.3f} | {found.cl_rms:.3f} | {found.strouhal:.4f} |", flush=True)

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from timing import seconds_per_simulated_second
+from timing import seconds, seconds_per_simulated_second
 
 import foamrl
 from foamrl.data.excitation import Playback, excitation
-from foamrl.foam.case import make_replayable, render_case, write_files
+from foamrl.foam.case import make_replayable
+from foamrl.foam.developed import develop
 from foamrl.foam.installation import openfoam
 from foamrl.systems.rollout import rollout
 
@@ -24,6 +25,7 @@ def coupling(steps=100, repeats=3):
     """Whole processes on the same actions: through the bridge, and stock with a table and no output."""
     with foamrl.make_env("cylinder") as env:
         env.steps, flow = steps, env.flow
+        developed = develop(openfoam(), flow)
         actions = excitation(np.random.default_rng(0), env.system, steps).astype(np.float32)
         coupled, stock = [], []
         for _ in range(repeats):
@@ -33,11 +35,8 @@ def coupling(steps=100, repeats=3):
             coupled.append(time.perf_counter() - began)
 
             case = Path(tempfile.mkdtemp())
-            write_files(case, render_case(flow))
-            env.developed.restore(case, flow, 0)
-            make_replayable(case, flow, actions[:, 0] * flow.action_limit)
-            silent = render_case(flow, end_time=steps * flow.control_interval)["system/controlDict"]
-            write_files(case, {"system/controlDict": silent})
+            developed.case.stage(case, flow, state := developed.state(0))
+            make_replayable(case, state.name, flow.control_interval, env.system.physical(actions))
             began = time.perf_counter()
             openfoam().run(case, "pimpleFoam")
             stock.append(time.perf_counter() - began)
@@ -46,11 +45,7 @@ def coupling(steps=100, repeats=3):
 
 
 def steps_per_second(step, count):
-    began, calls = time.perf_counter(), 0
-    while time.perf_counter() - began < 1:
-        step()
-        calls += 1
-    return calls * count / (time.perf_counter() - began)
+    return count / seconds(step, 1)
 
 
 def latent(folder):

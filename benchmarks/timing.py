@@ -1,5 +1,8 @@
-"""The unit in which the benchmarks give time."""
+"""How the benchmarks take time."""
 
+import os
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -15,3 +18,27 @@ def seconds_per_simulated_second(solver):
         for _ in range(env.system.steps_in(2)):
             info = env.step(np.zeros(1))[4]
         return (time.perf_counter() - began) / info["time"]
+
+
+def seconds(call, least=0.5):
+    """The median time of a call, over at least `least` seconds of them."""
+    times, began = [], time.perf_counter()
+    while time.perf_counter() - began < least:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def command(*arguments):
+    """Wall seconds and peak memory in GB of `foamrl ARGUMENTS`."""
+    began = time.perf_counter()
+    with subprocess.Popen(
+        [sys.executable, "-m", "foamrl", *map(str, arguments)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+    ) as process:
+        messages = process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, messages.decode()
+    return time.perf_counter() - began, usage.ru_maxrss / 1e6

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from foamrl.pipeline import commands
+from foamrl.pipeline.exports import export
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -62,10 +63,11 @@ def test_importing_loads_neither_torch_nor_matplotlib():
 
 
 @pytest.mark.parametrize("example", sorted(path.name for path in EXAMPLES.glob("*.py")))
-def test_an_example_runs(example, finished_run, tmp_path, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+def test_an_example_runs(example, finished_run, tmp_path):
     (tmp_path / "runs").mkdir()
     (tmp_path / "runs" / "cylinder").symlink_to(finished_run)
+    if "onnx" in example:
+        list(export(finished_run, tmp_path / "controller.onnx", None))
     done = subprocess.run(
         [sys.executable, EXAMPLES / example], cwd=tmp_path, capture_output=True, text=True, timeout=300
     )

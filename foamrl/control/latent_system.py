@@ -54,6 +54,10 @@ class State:
         return replace(self, **tensors, memory=(output, cell))  # type: ignore[arg-type]
 
 
+def _shifted(history: Tensor, newest: Tensor) -> Tensor:
+    return torch.cat([history[..., 1:, :], newest], -2) if history.shape[-2] > 1 else newest
+
+
 class LatentSystem:
     """Rollouts start from the states recorded in `data`."""
 
@@ -122,11 +126,11 @@ class LatentSystem:
         return State(
             time=time,
             latent=latent,
-            level=state.level.lerp(latent, min(self._periods, 1)),
+            level=state.level.lerp(latent, min(self._periods, 1)) if self._agent.margin else state.level,
             ramp=ramp,
             memory=memory,
-            readings=torch.cat([state.readings[..., 1:, :], reading], -2),
-            commands=torch.cat([state.commands[..., 1:, :], command.unsqueeze(-2)], -2),
+            readings=_shifted(state.readings, reading),
+            commands=_shifted(state.commands, command.unsqueeze(-2)),
             faults=state.faults,
             random=state.random,
         )

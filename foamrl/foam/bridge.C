@@ -307,6 +307,12 @@ class foamrlBridge : public functionObjects::fvMeshFunctionObject
             if (order[0] == WRITE)
             {
                 clock().writeNow();
+                // Function objects that transport a scalar write it on a schedule of their own.
+                for (const word& name : mesh_.sortedNames<volScalarField>())
+                {
+                    const auto& field = lookupObject<volScalarField>(name);
+                    if (field.readOpt() != IOobject::NO_READ && field.writeOpt() == IOobject::NO_WRITE) field.write();
+                }
                 continue;
             }
             if (order[0] == STOP) clock().setEndTime(time_.value());

@@ -127,6 +127,7 @@ def prepare(foam: OpenFoam, flow: Flow) -> Case:
 
 
 def prepare_own(foam: OpenFoam, folder: Path, wanted_start: float | None = None) -> Case:
+    folder = folder.resolve()
     own_case.check_is_case(folder)
     start = own_case.start_of(folder, wanted_start)
 

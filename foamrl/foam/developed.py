@@ -95,10 +95,10 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
             sheds = len(periods) > 0 and periods.mean() > resolved and not _steady(history)
             period = float(periods.mean()) if sheds else TYPICAL_PERIOD * unit
 
-            first = solver.reading.time
+            first, span = solver.reading.time, min(period, flow.spin_up * unit)
             for start in range(STARTS):
                 solver.write()
-                while (now := solver.advance().time) < first + (start + 0.75) * period / STARTS:
+                while (now := solver.advance().time) < first + (start + 0.75) * span / STARTS:
                     pass
         written = [path for path in set(work.iterdir()) - before if time_of(path.name) is not None]
         written.sort(key=lambda path: float(path.name))
@@ -152,7 +152,7 @@ def _settle(solver: Bridge, unit: float, end: float) -> np.ndarray:
             return history
         if now >= end:
             log.warning("The flow is neither steady nor periodic at t = %g s; episodes start there.", now)
-            return history[:, history[0] >= (rows[0][0] + now) / 2]
+            return history[:, -max(min(history.shape[1], len(rows) // 2), 2) :]
 
 
 def _steady(history: np.ndarray) -> bool:

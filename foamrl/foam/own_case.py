@@ -84,12 +84,12 @@ def _inputs(case: Path, start: str) -> Iterator[Path]:
         yield from (path.relative_to(case) for path in paths if path.is_file())
 
 
-def _outside(case: Path, file: Path, written: bytes) -> Path | None:
-    """Where an `#include` in `file` leads, if that is a file beyond the case."""
+def _included(case: Path, file: Path, written: bytes) -> Path | None:
+    """Where an `#include` in `file` leads, if that is a file and either of them is beyond the case."""
     name = re.sub(r"^(<case>|\$FOAM_CASE|\$\{FOAM_CASE\})", lambda _: str(case), os.fsdecode(written))
     name = re.sub(r"^<(system|constant)>", lambda found: str(case / found[1]), name)
     path = Path(os.path.normpath(file.parent / name))
-    return path if path.is_file() and not path.is_relative_to(case) else None
+    return path if path.is_file() and not (path.is_relative_to(case) and file.is_relative_to(case)) else None
 
 
 def digest_of(case: Path, start: str) -> str:
@@ -107,23 +107,33 @@ def digest_of(case: Path, start: str) -> str:
             continue
         content = file.read_bytes()
         marks[name] = hashlib.sha256(content).hexdigest()
-        pending += filter(None, (_outside(case, file, found[2]) for found in INCLUDE.finditer(content)))
+        pending += filter(None, (_included(case, file, found[2]) for found in INCLUDE.finditer(content)))
     return key_of(start, sorted(marks.items()))
 
 
 def copy_inputs(case: Path, start: str, copy: Path) -> None:
-    for name in _inputs(case, start):
-        source, target = case / name, copy / name
+    """Files that are included from beyond the case go under `included`, so that the copy stands alone."""
+
+    def copied(source: Path) -> Path:
+        """Its path from the copy's folder."""
+        inside = source.is_relative_to(case)
+        name = source.relative_to(case) if inside else Path("included", key_of(source))
+        if (target := copy / name).exists():
+            return name
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, target)
         target.chmod(source.stat().st_mode & 0o777 | 0o600)
+
+        def redirected(found: re.Match[bytes]) -> bytes:
+            path = _included(case, source, found[2])
+            return b'%s<case>/%s"' % (found[1], os.fsencode(copied(path))) if path else found[0]
+
         if source.stat().st_size <= SMALL_FILE_BYTES:
+            target.write_bytes(INCLUDE.sub(redirected, source.read_bytes()))
+        return name
 
-            def anchored(found: re.Match[bytes], source: Path = source) -> bytes:
-                path = _outside(case, source, found[2])
-                return found[1] + os.fsencode(path) + b'"' if path else found[0]
-
-            target.write_bytes(INCLUDE.sub(anchored, source.read_bytes()))
+    for name in _inputs(case, start):
+        copied(case / name)
 
 
 def complete(foam: OpenFoam, copy: Path, start: str) -> None:

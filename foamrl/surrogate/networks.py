@@ -115,7 +115,10 @@ class Regressor(nn.Module):
     def forward(self, inputs: Tensor, side: Tensor | None = None) -> Tensor:
         correction = self._correct(inputs, side)
         if self.pairs is not None:
-            correction = correction + products(inputs[..., : self._paired]) @ self.pairs.T
+            # With few outputs this order is far cheaper than forming the products.
+            first = inputs[..., : self._paired]
+            halves = (first @ self.pairs.view(-1, self._paired).T).unflatten(-1, (-1, self._paired))
+            correction = correction + (halves * first[..., None, :]).sum(-1)
         return correction if self.linear is None else self.linear(inputs) + correction
 
     @torch.no_grad()

@@ -67,11 +67,16 @@ def episode_of(case, **system):
         return rollout(env, Sinusoid(env.system, 1, 20), options={"start": 0})
 
 
-@pytest.mark.parametrize("name", ["pimpleFoam/RAS/TJunction", "pimpleFoam/laminar/planarContraction"])
+@pytest.mark.parametrize("name", ["pimpleFoam/RAS/TJunction", "icoFoam/cavity/cavity"])
 def test_a_tutorial_goes_from_init_to_a_report_and_is_not_changed(tutorial, name, tmp_path, cli):
     case = tutorial(name)
     before = contents(case)
     assert cli("init", case, "--out", "mine.toml").returncode == 0
+    # The cavity is closed, so nothing can be blown into it.
+    text = (tmp_path / "mine.toml").read_text()
+    (tmp_path / "mine.toml").write_text(
+        text.replace('"normal"\npatch = "fixedWalls"', '"rotation"\npatch = "fixedWalls"')
+    )
     results = foamrl.run(tmp_path / "mine.toml", tmp_path / "run", overrides=TINY, quick=True)
     still, controlled = (
         foamrl.load_episode(tmp_path / "run" / results[side]["files"][0])
@@ -88,14 +93,14 @@ def test_adaptive_steps_land_on_control_times_and_the_clock_and_a_scalar_go_on(t
     overrides = {"system": {"spin_up": 1, "control_interval": 0.0123, "sensors": sensors}}
     experiment = foamrl.load_experiment(write_proposal(case, tmp_path / "mine.toml"), overrides)
     with open_system(experiment.system).environment(experiment.objective, 3) as env:
-        env.reset(options={"start": 5})
+        first = env.reset(options={"start": 5})[0]
         times = [env.solver.reading.time]
         for _ in range(3):
             observation = env.step(np.zeros(1))[0]
             times.append(env.solver.reading.time)
     assert np.diff(times) == pytest.approx(0.0123, rel=1e-9)
     # The inlet's pressure follows a table in time, so the clock must not be set back.
-    assert times[0] > 0 and observation[-1] > 0.1
+    assert times[0] > 0 and 0 < first[-1] != observation[-1]
 
 
 def as_templates(case):
@@ -132,7 +137,7 @@ def packed(case):
 
 def decomposed(case):
     (case / "system/decomposeParDict").write_text(
-        "FoamFile { format ascii; class dictionary; } "
+        "FoamFile { format ascii; class dictionary; object d; } "
         "numberOfSubdomains 2; method simple; coeffs { n (1 2 1); }"
     )
     if not (case / "constant/polyMesh").exists():

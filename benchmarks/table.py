@@ -1,0 +1,127 @@
+"""Every command and public function, on a small input and on larger ones. It takes about six minutes.
+
+python benchmarks/table.py
+
+Training is cut to `--quick`, so that what grows with the input stands out.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import onnxruntime
+import torch
+from timing import command, seconds
+
+import foamrl
+from foamrl.foam.installation import openfoam
+from foamrl.pipeline.ledger import Ledger
+
+PROBES = [[0.3 + 0.025 * column, 0.1 + 0.02 * row] for column in range(20) for row in range(10)]
+INPUTS = {
+    "Small": [],
+    "10x episodes": ["collect.episodes=20"],
+    "4x grid": ["system.snapshot.points=[128,64]"],
+    "Fine mesh": ["system.mesh=fine"],
+    "200 probes": [f"system.probes={PROBES}"],
+}
+
+
+def commands(work, sets):
+    """Seconds by name."""
+    run, options = (
+        work / "run",
+        [part for text in [*sets, "validation.episodes=1"] for part in ("--set", text)],
+    )
+    foamrl.make_env(
+        foamrl.load_experiment("cylinder", foamrl.config.loading.parse_overrides(sets), quick=True)
+    )
+    calls = {
+        "collect": ["collect", "cylinder", "--quick", "--out", run, *options],
+        "fit": ["fit", run],
+        "train": ["train", run],
+        "validate": ["validate", run],
+        "report": ["report", run],
+        "export --onnx": ["export", run, "--onnx", work / "controller.onnx"],
+        "export --paraview": ["export", run, "--paraview", work / "series"],
+        "compare": ["compare", run, "--out", work / "figure.png"],
+        "status": ["status", run],
+    }
+    times = {name: command(*call)[0] for name, call in calls.items()}
+    for index, file in enumerate(Ledger.load(run).episodes):
+        episode = foamrl.load_episode(run / file)
+        table = np.c_[
+            episode.time, episode.sensors, np.r_[0, episode.actions[:, 0]], episode.quantities[:, 0]
+        ]
+        header = ",".join(["time", *(f"p{k}" for k in range(episode.sensors.shape[1])), "omega", "cd"])
+        np.savetxt(work / f"log{index}.csv", table, delimiter=",", header=header, comments="")
+    (work / "logs.toml").write_text(
+        'objective.linear.cd = 1\n[system]\nsources = "*.csv"\ncontrol_interval = 0.04\n'
+        'actions.omega = [-1, 1]\nquantities.cd = "cd"'
+    )
+    return times | {"import": command("import", work / "logs.toml", "--out", work / "imported")[0]}
+
+
+def functions(work):
+    run, action = work / "run", np.zeros(1, np.float32)
+    controller, latent, batch = (
+        foamrl.load_controller(run),
+        foamrl.make_latent_env(run),
+        foamrl.make_latent_vec_env(run),
+    )
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(work / "controller.onnx", options)
+    feed = {given.name: np.zeros(given.shape, np.float32) for given in session.get_inputs()}
+    latent.reset(seed=0), batch.reset()
+    with foamrl.make_env(run) as env:
+        calls = {
+            "load_experiment": lambda: foamrl.load_experiment(run),
+            "load_episode": lambda: foamrl.load_episode(next(run.glob("episodes/*.h5"))),
+            "load_controller": lambda: foamrl.load_controller(run),
+            "make_env": lambda: foamrl.make_env(run),
+            "env.reset": env.reset,
+            "env.step": lambda: env.step(action),
+            "controller.act": lambda: controller.act(feed["observation"]),
+            "ONNX step": lambda: session.run(None, feed),
+            "make_latent_env": lambda: foamrl.make_latent_env(run),
+            "latent step": lambda: latent.step(action),
+            "latent step of 256": lambda: batch.step(np.zeros((256, 1))),
+        }
+        return {name: seconds(call, 0.3) for name, call in calls.items()}
+
+
+def python(program):
+    return seconds(lambda: subprocess.run([sys.executable, "-c", program], check=True), 4)
+
+
+torch.set_num_threads(1)
+with tempfile.TemporaryDirectory() as scratch:
+    columns = {}
+    for label, sets in INPUTS.items():
+        (work := Path(scratch, label)).mkdir()
+        columns[label] = commands(work, sets) | functions(work)
+    print("| | Small | " + " | ".join(list(INPUTS)[1:]) + " |\n" + "|---" * (len(INPUTS) + 1) + "|")
+    for name, small in columns["Small"].items():
+        ratios = " | ".join(f"{column[name] / small:.1f}x" for column in list(columns.values())[1:])
+        print(f"| `{name}` | {f'{small:.1f} s' if small > 0.5 else f'{1e3 * small:.3g} ms'} | {ratios} |")
+
+    yardstick = python("import torch, stable_baselines3")
+    case = shutil.copytree(
+        openfoam().root / "tutorials/incompressible/pimpleFoam/RAS/pitzDaily", Path(scratch, "case")
+    )
+    others = {
+        "import foamrl": python("import foamrl"),
+        "foamrl --help": seconds(lambda: command("--help"), 4),
+        "foamrl list": seconds(lambda: command("list"), 2),
+        "foamrl doctor": command("doctor")[0],
+        "foamrl init, 12,225 cells": command("init", case, "--out", Path(scratch, "case.toml"))[0],
+        "gymnasium.make of KS": seconds(lambda: gymnasium.make("foamrl/KuramotoSivashinsky-v0")),
+    }
+    print(f"\n| | Time | Against `import torch, stable_baselines3`, {yardstick:.2f} s |\n|---|---|---|")
+    for name, time in others.items():
+        print(f"| `{name}` | {time:.2f} s | {time / yardstick:.2f} |")
