@@ -1,6 +1,7 @@
 """The options that commands share, and how commands print."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,7 @@ from rich.progress import Progress, TimeElapsedColumn
 from foamrl.report import summary
 
 # Paths and names are printed as they are, never read as markup.
-console = Console(markup=False, highlight=False, emoji=False)
+console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 Experiment = Annotated[str, typer.Argument(help="A built-in name, a TOML file or a run folder.")]
@@ -57,7 +58,7 @@ def show(content: summary.Table) -> None:
     table = rich.table.Table(*columns, box=None, pad_edge=False)
     for row in content.rows:
         table.add_row(*row)
-    console.print(table, width=None if console.is_terminal else 200)
+    console.print(table)
 
 
 def conclude(folder: Path, results: summary.Results) -> None:

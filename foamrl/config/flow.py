@@ -195,6 +195,7 @@ class BuiltinFlow(Flow):
     @field_validator("mesh", mode="before")
     @classmethod
     def _known_mesh(cls, mesh: Any) -> Any:
+        mesh = mesh.lower() if isinstance(mesh, str) else mesh
         if mesh not in list(MESH_LEVELS) and not (isinstance(mesh, int | float) and 0.5 <= mesh <= 4):
             raise ValueError("must be 'coarse', 'default', 'fine' or a factor from 0.5 to 4")
         return mesh

@@ -32,7 +32,11 @@ Source = str | Path | Experiment
 
 
 def builtin_experiments() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(CASES.glob("*/*.toml")) if path.parent.name != "base"}
+    return {
+        path.stem: path
+        for path in sorted(CASES.glob("*/*.toml"), key=lambda path: path.stem)
+        if path.parent.name != "base"
+    }
 
 
 def load_experiment(
@@ -106,7 +110,7 @@ def _read_source(source: str | Path) -> Table:
         if kind_of(system) == "environment":
             return _merge(_read(CASES / "base" / "environment.toml"), table)
         return table
-    base = str(table.pop("base"))
+    base = str(table.pop("base")).lower()
     if base not in builtins:
         raise InputError(f"{path}: base {base!r} is not one of: {', '.join(builtins)}.")
     under = _read_source(base)

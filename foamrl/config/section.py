@@ -1,6 +1,6 @@
 """The base of every section of an experiment."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
@@ -26,7 +26,9 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _truth_is_no_number(cls, value: Any, info: ValidationInfo) -> Any:
-        if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation is not bool:
+    def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        """Truth is no number, and letter case does not count in a choice."""
+        kind = cls.model_fields[info.field_name or ""].annotation
+        if isinstance(value, bool) and kind is not bool:
             raise ValueError("it cannot be true or false")
-        return value
+        return value.lower() if isinstance(value, str) and get_origin(kind) is Literal else value

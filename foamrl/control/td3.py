@@ -47,11 +47,12 @@ class _TwoRateTd3(TD3):
     """TD3.train gives actor and critics the same rate. Here each has its own."""
 
     config: learning.Td3
+    pace: float
 
     def _update_learning_rate(self, optimizers: Any) -> None:
         share = min(1, 2 * max(self._current_progress_remaining, 0)) if self.config.anneal else 1
         for optimiser, rate in zip(optimizers, (self.config.actor_rate, self.config.rate), strict=True):
-            update_learning_rate(optimiser, rate * share)
+            update_learning_rate(optimiser, rate * share * self.pace)
 
 
 def train_by_td3(system: LatentSystem, controller: Controller, agent: learning.Agent, lesson: Lesson) -> None:
@@ -79,7 +80,7 @@ def train_by_td3(system: LatentSystem, controller: Controller, agent: learning.A
         seed=lesson.seed,
         device=system.surrogate.device,
     )
-    model.config = config
+    model.config, model.pace = config, lesson.pace
     model.set_logger(Logger(None, []))
     for actor, critic in [(model.actor, model.critic), (model.actor_target, model.critic_target)]:
         actor.mu.load_state_dict(controller.policy.state_dict())

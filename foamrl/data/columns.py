@@ -11,7 +11,7 @@ import numpy as np
 from foamrl.errors import InputError
 
 # A step this many times the usual one, and the control interval, is a gap.
-GAP = 2.5
+GAP = 1.5
 SHOWN_NAMES = 30
 
 
@@ -29,7 +29,11 @@ class Series:
         """Refuse what would have to be made up to resample it."""
         if len(self.time) < 2 - self.knots:
             raise InputError(f"{self.origin} has fewer than two rows.")
-        finite = np.isfinite(self.values).reshape(len(self.time), -1).all(1) & np.isfinite(self.time)
+        if not np.isfinite(self.time).all():
+            raise InputError(
+                f"{self.origin}: time number {np.isfinite(self.time).argmin() + 1} is NaN or infinite."
+            )
+        finite = np.isfinite(self.values).reshape(len(self.time), -1).all(1)
         if not finite.all():
             raise InputError(f"{self.origin} is NaN or infinite at t = {self.time[finite.argmin()]:g}.")
         steps = np.diff(self.time)
@@ -38,12 +42,12 @@ class Series:
             raise InputError(f"{self.origin}: times must rise, but {after:g} follows {before:g}.")
         if self.knots:
             return
-        if (usual := np.median(steps)) > 1.5 * interval:
+        if (usual := np.median(steps)) > GAP * interval:
             raise InputError(
                 f"{self.origin} has a value every {usual:.3g} s, "
                 f"too seldom for a control interval of {interval:g} s."
             )
-        if steps.max() > max(GAP * usual, 1.5 * interval) or steps.max() > GAP * interval:
+        if steps.max() > GAP * max(usual, interval):
             before, after = self.time[steps.argmax() :][:2]
             raise InputError(
                 f"{self.origin} has a gap from t = {before:g} to {after:g}. Split the data there."

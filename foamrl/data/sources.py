@@ -41,7 +41,7 @@ def open_source(path: Path, config: Recordings) -> Source:
 class Log(Table):
     def __init__(self, path: Path, config: Recordings) -> None:
         super().__init__(path, config.time)
-        self.spare = self.names
+        self.spare = [name for name in self.names if name in self.numeric or not self.numeric]
 
     def snapshots(self) -> None:
         """A table has none."""

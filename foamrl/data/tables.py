@@ -63,14 +63,23 @@ class Table:
         if unit := UNIT_OF_TIME.search(self._time):
             raise InputError(f"{path} has its times in {unit[1]}. They must be in seconds.")
         self.names = [name for name in named if name != self._time]
+        first_rows = self._rows(head[self._start + 1 :], self._separator)
+        self.numeric = {
+            name
+            for row in first_rows
+            for name, cell in zip(self._header, row, strict=False)
+            if _is_number(cell)
+        }
+        """The columns that have a number in the first rows. Others are remarks."""
 
     def read(self, names: list[str], knots: bool = False) -> dict[str, Series]:
         columns = [self._time, *names]
         places, numbers, marks = [self._header.index(name) for name in columns], array("d"), dict[str, int]()
         with self._lines() as lines:
-            rows = self._rows(map(str.strip, lines) if self._separator == " " else lines, self._separator)
+            rows = self._rows(lines, self._separator)
             for line, row in enumerate(islice(rows, self._start + 1, None), self._start + 2):
-                if not any(map(str.strip, row)) or row[0].lstrip().startswith("#"):
+                # A spreadsheet's error, such as #DIV/0!, is no comment.
+                if not any(map(str.strip, row)) or re.match(r"\s*#(?![A-Z/0]{3,}[!?]?$)", row[0]):
                     continue
                 if any(map(str.strip, row[len(self._header) :])):
                     raise InputError(
@@ -115,7 +124,11 @@ class Table:
 
     def _rows(self, lines: Iterator[str] | list[str], separator: str) -> Iterator[list[str]]:
         try:
-            yield from csv.reader(lines, delimiter=separator, skipinitialspace=True)
+            yield from csv.reader(
+                map(str.strip, lines) if separator == " " else lines,
+                delimiter=separator,
+                skipinitialspace=True,
+            )
         except csv.Error as error:
             raise InputError(f"{self.path} is not a table: {error}") from None
 

@@ -8,14 +8,15 @@ from pathlib import Path
 
 import fluidfoam
 import numpy as np
-from scipy.spatial import KDTree
+from scipy.spatial import Delaunay, KDTree
 
 from foamrl.config.system import Snapshot
 from foamrl.errors import InputError
 from foamrl.foam.dictionaries import grid_points
 from foamrl.foam.own_case import has, is_meshed, time_of
 
-NEIGHBOURS = 6
+# Only the cells this near to some point of the window are triangulated.
+NEIGHBOURS = 40
 
 
 def written_times(case: Path) -> list[Path]:
@@ -44,29 +45,42 @@ def _reading(*paths: Path) -> Iterator[None]:
         raise InputError(f"{paths[0]} cannot be read: {error!r}") from None
 
 
+def _centres(case: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Of the cells, and of their mirror images in the boundary. A point nearest to an image is outside."""
+    mesh = f"{case}/constant/polyMesh/"
+    with _reading(Path(mesh), *Path(mesh).iterdir(), *case.glob("constant/C*")):
+        centres, images = np.array(fluidfoam.readmesh(f"{case}/", verbose=False)).T, [np.zeros((0, 3))]
+        owners = fluidfoam.OpenFoamFile(mesh, name="owner", verbose=False).values
+        for name, patch in fluidfoam.OpenFoamFile(mesh, name="boundary", verbose=False).boundaryface.items():
+            first, count = int(patch[b"startFace"]), int(patch[b"nFaces"])
+            if count and patch[b"type"] not in (b"empty", b"wedge"):
+                faces = np.array(fluidfoam.readmesh(f"{case}/", boundary=name.decode(), verbose=False)).T
+                images.append(2 * faces - centres[owners[first : first + count]])
+    return centres, np.vstack(images)
+
+
 def _weights(centres: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Cells and weights, each [points, neighbours], of a local linear fit. Outside the mesh they are zero."""
-    count, tree = min(NEIGHBOURS * (centres.shape[1] - 1), len(centres)), KDTree(centres)
-    distance, cells = tree.query(points, range(1, count + 1))
-    offsets = (centres[cells] - points[:, None]) / distance[:, -1, None, None]
-    closeness = 1 / (distance / distance[:, -1:] + 0.05)
-    design = np.concatenate([np.ones((*cells.shape, 1)), offsets], -1) * closeness[..., None]
-    weights = np.linalg.pinv(design, rcond=1e-3)[:, 0] * closeness
-    # A point is in the mesh if it is no further from a cell's centre than that cell's own neighbours are.
-    reach = tree.query(centres[cells[:, 0]], [count])[0][:, 0]
-    return cells, weights * (distance[:, 0] < 0.75 * reach)[:, None]
+    """Cells and weights, each [points, corners]: linear between centres, and the nearest one's beyond them."""
+    nearest = KDTree(centres).query(points, range(1, min(NEIGHBOURS, len(centres)) + 1))[1]
+    near, axes = np.unique(nearest), points.shape[1]
+    # Joggled, since the centres of a regular mesh have no one triangulation.
+    mesh = Delaunay(centres[near], qhull_options="QJ")
+    found = mesh.find_simplex(points)
+    shares = np.einsum("pij,pj->pi", mesh.transform[found, :axes], points - mesh.transform[found, axes])
+    within = ((found >= 0) & np.isfinite(shares).all(1))[:, None]
+    cells = np.where(within, near[mesh.simplices[found]], nearest[:, :1])
+    return cells, np.where(within, np.c_[shares, 1 - shares.sum(1)], 1 / (axes + 1))
 
 
 def read_snapshots(case: Path, folders: list[Path], window: Snapshot) -> np.ndarray:
     """[times, 3, ny, nx]: the velocity in the plane and p."""
-    with _reading(case / "constant/polyMesh", *case.glob("constant/polyMesh/*"), *case.glob("constant/C*")):
-        centres = np.array(fluidfoam.readmesh(f"{case}/", verbose=False)).T
-    points, (normal,) = grid_points(window), {0, 1, 2} - set(window.axes)
-    across, centres = centres[:, normal], centres[:, window.axes]
-    if np.ptp(across) > 1e-6 * np.ptp(centres):
+    (centres, images), points, axes = _centres(case), grid_points(window), list(window.axes)
+    (normal,) = {0, 1, 2} - set(axes)
+    if np.ptp(across := centres[:, normal]) > 1e-6 * np.ptp(centres):
         level = (across.min() + across.max()) / 2 if window.at is None else window.at
-        centres, points = np.c_[centres, across], np.c_[points, np.full(len(points), level)]
-    cells, weights = _weights(centres, points)
+        points, axes = np.c_[points, np.full(len(points), level)], [*axes, normal]
+    cells, weights = _weights(centres[:, axes], points)
+    weights[KDTree(np.vstack([centres, images])[:, axes]).query(points)[1] >= len(centres)] = 0
     if not weights.any():
         raise InputError(f"system.snapshot: the window lies outside the mesh of {case}.")
 

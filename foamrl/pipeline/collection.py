@@ -106,5 +106,6 @@ def import_recordings(run: Run, objective: RewardFunction | None = None) -> None
             if not (run.folder / files[-1]).exists():
                 save_episode(run.folder / files[-1], episode, origin=str(source))
             log.info("%s: %d steps, %g s", source, episode.steps, episode.duration)
+        log.info("Sensors, in order: %s", ", ".join(episode.spec.sensors))
         run.start_afresh("imported")
         run.ledger.excitation = list(dict.fromkeys(files))

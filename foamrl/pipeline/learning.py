@@ -144,10 +144,12 @@ def adopt_surrogate(run: Run, file: str) -> None:
     run.ledger.surrogate, run.ledger.errors = file, assess(surrogate, held_out, run.experiment.hardware)
 
 
-def train(run: Run, previous: Feedback | None = None, effort: float = 1.0) -> Feedback:
+def train(run: Run, previous: Feedback | None = None, effort: float = 1.0, pace: float = 1.0) -> Feedback:
     """Train a controller in the ledger's surrogate."""
     experiment, agent = run.experiment, run.experiment.agent
-    file = _model_file(run, "controller", run.ledger.surrogate, agent, experiment.objective, previous, effort)
+    file = _model_file(
+        run, "controller", run.ledger.surrogate, agent, experiment.objective, previous, effort, pace
+    )
     with run.stage("train"):
         if not (run.folder / file).exists():
             surrogate = load_surrogate(run, current_surrogate(run))
@@ -155,7 +157,7 @@ def train(run: Run, previous: Feedback | None = None, effort: float = 1.0) -> Fe
                 raise InputError("The system has no actuator, so there is no controller to train.")
             system = LatentSystem(surrogate, surrogate.dataset(run.load(run.ledger.episodes)), experiment)
             start = Controller.load(run.folder / previous.file) if previous else None
-            lesson = Lesson(seed_of(experiment.seed, len(run.ledger.episodes), "train"), effort)
+            lesson = Lesson(seed_of(experiment.seed, len(run.ledger.episodes), "train"), effort, pace=pace)
             with run.task("Training the agent", lesson.steps(agent.training)) as tick:
                 train_controller(system, agent, start, replace(lesson, tick=tick)).save(run.folder / file)
     return feedback(run, file)

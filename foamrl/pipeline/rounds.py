@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 # The share of an episode that has action noise. The rest shows how the controller recovers from it.
 SCOUTING_EXPLORED, FULL_EXPLORED = 0.5, 0.3
+# No real episode checks the training after the last round, so it takes small steps.
+LAST_PACE = 0.3
 
 
 def plan_rounds(experiment: Experiment) -> list[float]:
@@ -93,7 +95,7 @@ def learn_in_rounds(run: Run) -> None:
 
     if config.keep == "last":
         _refit(run, warm_start or ledger.surrogate, 1.0)
-        controller = train(run, controller)
+        controller = train(run, controller, pace=LAST_PACE)
     else:
         best.chosen = True
         controller, ledger.surrogate, ledger.errors = candidates[best.number]

@@ -36,6 +36,6 @@ def forecast(surrogate: Surrogate, episode: Episode) -> Figure | None:
     error = (predicted - latents[ahead]).square().mean((1, 2)).sqrt() / latents.square().mean().sqrt()
     axes[-1, 0].plot(time, error, "k")
     axes[-1, 0].set(xlabel=label("Horizon", spec.time_unit), ylabel="Latent error", ylim=(0, None))
-    axes[-1, 0].yaxis.set_major_formatter(PercentFormatter(1))
+    axes[-1, 0].yaxis.set_major_formatter(PercentFormatter(1, 0))
     legend_above(figure, axes[0, 0])
     return figure

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from foamrl.report.summary import LABELS
+from foamrl.report.summary import LABELS, with_unit
 from foamrl.systems.episode import Episode
 
 # Narrow, so that the text is still legible when a phone shrinks it.
@@ -20,7 +20,7 @@ def plain(text: str) -> str:
 
 
 def label(name: str, unit: str = "") -> str:
-    return plain(LABELS.get(name, name) + (f", {unit}" if unit else ""))
+    return plain(with_unit(LABELS.get(name, name), unit))
 
 
 def panels(

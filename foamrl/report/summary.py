@@ -6,7 +6,7 @@ from typing import Any
 Results = dict[str, Any]
 
 REPORT = "report.html"
-FIGURES = "figures"
+FIGURES = "report-figures"
 LABELS = {"cd": "Cd", "cl": "Cl"}
 FLOW_ROWS = {
     "cd_mean": "Mean Cd",
@@ -25,6 +25,10 @@ class Table:
     def markdown(self) -> str:
         lines = [self.header, ["---"] * len(self.header), *self.rows]
         return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def with_unit(name: str, unit: str) -> str:
+    return f"{name}, {unit}" if unit not in ("", "time units") else name
 
 
 def is_flow(results: Results) -> bool:
@@ -49,7 +53,11 @@ def gain(results: Results) -> str:
     # A flow that hardly oscillates has no fluctuation to speak of.
     swings = results["uncontrolled"]["cl_std"] > 1e-3
     lift = f"lift fluctuation {change(results['lift_fluctuation_reduction'])}, " if swings else ""
-    return f"Drag {change(results['drag_reduction'])}, {lift}net saving {results['net_saving']:.2%}."
+    net = results["net_saving"]
+    balance = (
+        f"net saving {net:.2%}" if net >= 0 else f"but a net loss of {-net:.2%} with the actuators' power"
+    )
+    return f"Drag {change(results['drag_reduction'])}, {lift}{balance}."
 
 
 def cost(results: Results) -> str:
@@ -75,7 +83,9 @@ def verdict(results: Results) -> list[str]:
 
 def figures_table(results: Results) -> Table:
     def cell(side: str, name: str) -> str:
-        return f"{results[side][name]:.4f} ± {results[side]['spread'][name]:.4f}"
+        mean, spread = results[side][name], results[side]["spread"][name]
+        digits = 4 if abs(mean) < 10 else 2
+        return f"{mean:.{digits}f}" + (f" ± {spread:.{digits}f}" if len(results[side]["files"]) > 1 else "")
 
     means = [name.removesuffix("_mean") for name in results["controlled"] if name.endswith("_mean")]
     shown = {"action", "reward", *(("cd", "cl", "power") if is_flow(results) else ())}
@@ -85,8 +95,8 @@ def figures_table(results: Results) -> Table:
         "return": "Return",
     }
     rows = [[label, cell("uncontrolled", name), cell("controlled", name)] for name, label in labels.items()]
-    rows.append([f"Settling time, {results['time_unit']}", "", cell("controlled", "settling_time")])
-    return Table(["Mean ± spread over episodes", "Uncontrolled", "Controlled"], rows)
+    rows.append([with_unit("Settling time", results["time_unit"]), "", cell("controlled", "settling_time")])
+    return Table(["Over episodes", "Uncontrolled", "Controlled"], rows)
 
 
 def rounds_table(results: Results) -> Table:
@@ -100,7 +110,10 @@ def rounds_table(results: Results) -> Table:
         ]
         for entry in results["rounds"]
     ]
-    return Table(["Round", f"Used, {results['time_unit']}", "Predicted return", "Real return", "Score"], rows)
+    return Table(
+        ["Round", with_unit("Time used", results["time_unit"]), "Predicted return", "Real return", "Score"],
+        rows,
+    )
 
 
 def errors_table(errors: dict[str, float]) -> Table:

@@ -22,6 +22,8 @@ class Lesson:
     warm: bool = False
     """Whether the network has been trained before."""
     tick: Tick = no_tick
+    pace: float = 1.0
+    """The share of the configured learning rate to use."""
     plain: bool = False
     """Whether to train as the paper does: on the mean squared error, at a constant rate."""
 
@@ -43,7 +45,7 @@ def optimise(module: nn.Module, loss: Callable[[], Tensor], training: Training, 
     module.requires_grad_(True)
     for step in range(steps):
         rise, fall = min(1, 10 * (step + 1) / steps), (1 + math.cos(math.pi * step / steps)) / 2
-        optimiser.param_groups[0]["lr"] = training.rate * (1 if lesson.plain else rise * fall)
+        optimiser.param_groups[0]["lr"] = training.rate * lesson.pace * (1 if lesson.plain else rise * fall)
         loss().backward()
         if not nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True).isfinite():
             raise FoamrlError(f"Training diverged at a learning rate of {training.rate:g}; try a lower one.")

@@ -59,7 +59,9 @@ def test_a_bad_value_is_refused_with_its_cause(key, value, cause):
 @pytest.mark.parametrize("saved", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")])
 def test_a_file_builds_on_a_builtin_and_overrides_win(tmp_path, saved):
     path = tmp_path / "2 my study.toml"
-    path.write_bytes(saved('base = "cylinder"\n\nseed = 3\n[system]\nreynolds = 80\nbody.depth = 0.01\n'))
+    path.write_bytes(
+        saved('base = "Cylinder"\nseed = 3\n[system]\nsolver = "Fast"\nreynolds = 80\nbody.depth = 0.01\n')
+    )
     experiment = load_experiment(path, {"seed": 4})
     assert (experiment.name, experiment.seed, experiment.system.reynolds) == ("_2_my_study", 4, 80)
     assert len(experiment.system.probes) == 12

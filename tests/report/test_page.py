@@ -19,19 +19,19 @@ def test_the_report_gives_the_result_with_its_pictures_and_keeps_text_as_text(ru
     (run_copy / "results.json").write_text(json.dumps({**results, "name": "<script>x</script>"}))
     page = commands.report(run_copy).read_text()
     assert f"{abs(results['drag_reduction']):.2%}" in page
-    assert {path.stem for path in run_copy.glob("figures/*")} == FLOW_FIGURES
+    assert {path.stem for path in run_copy.glob("report-figures/*")} == FLOW_FIGURES
     assert page.count("src=") == page.count('src="data:image/') == len(FLOW_FIGURES)
-    assert Image.open(run_copy / "figures/wakes.webp").n_frames == 51
+    assert Image.open(run_copy / "report-figures/wakes.webp").n_frames == 51
     assert "<script>" not in page and "&lt;script&gt;" in page
 
 
 def test_another_run_of_the_same_system_can_stand_beside_it(run_copy, finished_run, burgers_run):
-    alone = (run_copy / "figures/pressure-statistics.png").read_bytes()
+    alone = (run_copy / "report-figures/pressure-statistics.png").read_bytes()
     commands.report(run_copy, beside=finished_run)
-    assert (run_copy / "figures/pressure-statistics.png").read_bytes() != alone
+    assert (run_copy / "report-figures/pressure-statistics.png").read_bytes() != alone
     with pytest.raises(InputError, match="another system"):
         commands.report(run_copy, beside=burgers_run)
-    assert (burgers_run / "figures/space-time.png").exists()
+    assert (burgers_run / "report-figures/space-time.png").exists()
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
