@@ -55,7 +55,7 @@ class Estimator(Training):
     """Where the scalars join (Fig. 3): 1 input, 2 mid-CNN, 3 the MLP's input, 4 mid-MLP."""
 
 
-class Heads(Training):
+class Regression(Training):
     steps: Count = 400
     batch: Width = 128
     rate: Positive = 1e-2
@@ -63,7 +63,12 @@ class Heads(Training):
     """Hidden layers."""
 
 
-class Observer(Heads):
+class Heads(Regression):
+    moments: bool = False
+    """Whether the reward head also sees the fourth moments of a periodic 1-D field and its slope."""
+
+
+class Observer(Regression):
     history: int = Field(default=6, ge=1, le=100)
     """Control steps of readings and actions that the observer sees."""
     probes: tuple[Index, ...] = ()

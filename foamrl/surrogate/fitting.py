@@ -104,7 +104,7 @@ class Fitting:
     def heads(self, lesson: Lesson) -> None:
         inputs = torch.cat([self.latents, self.data.ramp], 1)
         self._regress(self.model.sensor_head, inputs, self.sensors, lesson)
-        self._regress(self.model.reward_head, inputs, self.quantities, lesson)
+        self._regress(self.model.reward_head, self.model.with_moments(inputs), self.quantities, lesson)
 
     def observer(self, lesson: Lesson) -> None:
         def seen(windows: Tensor) -> Tensor:
@@ -144,7 +144,7 @@ class Fitting:
             inputs = torch.cat([latents, self.data.ramp[ahead]], -1)
             return (
                 error
-                + misfit(self.model.reward_head(inputs), self.quantities[ahead])
+                + misfit(self.model.reward_head(self.model.with_moments(inputs)), self.quantities[ahead])
                 + misfit(self.model.sensor_head(inputs), self.sensors[ahead])
             )
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from foamrl.config import learning
+from foamrl.errors import InputError
 from foamrl.surrogate.autoencoders import Cae, Fae, Pod
 from foamrl.surrogate.dataset import Dataset, ramp_end
 from foamrl.surrogate.dynamics import DYNAMICS
@@ -22,6 +23,7 @@ from foamrl.systems.spec import Grid, Spec
 
 # Values of snapshots that go through a convolutional network at once.
 CHUNK_VALUES = 400_000
+MOMENTS = 3
 
 
 class SurrogateLayout(BaseModel, frozen=True):
@@ -55,12 +57,17 @@ class Surrogate(nn.Module):
         self.sensor_scaling = Scaling([len(spec.sensors)])
         self.quantity_scaling = Scaling([len(spec.quantities)])
         paired = (latent + 2 * known) * config.dynamics.quadratic
+        if config.heads.moments and (len(grid.shape), len(grid.channels)) != (1, 1):
+            raise InputError("surrogate.heads.moments needs a 1-D field with one channel.")
         with seeded(seed):
             self.cae = Cae(grid, known, features, config.cae) if convolutional else Pod(grid, features)
             self.fae = Fae(known, features, latent, config.fae, config.plain and "fae" in config.encoder)
             self.sensor_head = Regressor(latent + 2 * known, config.heads.hidden, len(spec.sensors))
             self.reward_head = Regressor(
-                latent + 2 * known, config.heads.hidden, len(spec.quantities), paired=paired
+                latent + 2 * known + MOMENTS * config.heads.moments,
+                config.heads.hidden,
+                len(spec.quantities),
+                paired=paired,
             )
             self.dynamics = DYNAMICS[config.dynamics.kind](latent, known, config.dynamics)
             self.observer = Observer(spec, latent, config.observer)
@@ -103,6 +110,24 @@ class Surrogate(nn.Module):
         """[..., sensors], in physical units."""
         return self.sensor_scaling.undo(self.sensor_head(torch.cat([latent, ramp], -1)))
 
+    def with_moments(self, inputs: Tensor) -> Tensor:
+        """The reward head's input, from the latent state and ramp, [..., latent + 2 * known].
+
+        A cost that is a mean of local terms is linear in such moments, so least squares gets it right far from the data.
+        """
+        if not self.config.heads.moments:
+            return inputs
+        rows = inputs.flatten(0, -2)
+        u = (
+            self.decode(rows[:, : self.latent_size], ramp_end(rows[:, self.latent_size :]))[:, 0]
+            / self.field_scaling.spread[0, 0]
+        )
+        level, slope = u.square(), (u.roll(1, 1) - u.roll(-1, 1)).square()
+        moments = torch.stack(
+            [(a * b).mean(1) for a, b in [(level, level), (level, slope), (slope, slope)]], 1
+        )
+        return torch.cat([inputs, moments.unflatten(0, inputs.shape[:-1])], -1)
+
     def estimate(self, fields: Tensor, ramp: Tensor) -> Tensor:
         """[batch, quantities] by the CNN-MLP, in physical units."""
         assert self.estimator is not None
@@ -111,7 +136,9 @@ class Surrogate(nn.Module):
     def quantities(self, latent: Tensor, ramp: Tensor) -> Tensor:
         """[..., quantities] by the configured reward model, in physical units."""
         if self.config.reward == "latent":
-            return self.quantity_scaling.undo(self.reward_head(torch.cat([latent, ramp], -1)))
+            return self.quantity_scaling.undo(
+                self.reward_head(self.with_moments(torch.cat([latent, ramp], -1)))
+            )
         estimates = self.chunked(
             lambda z, r: self.estimate(self.decode(z, ramp_end(r)), r),
             latent.flatten(0, -2),

@@ -12,6 +12,7 @@ from foamrl import DivergedError, InputError, SolverError, load_experiment, make
 from foamrl.data.excitation import Playback, Sinusoid
 from foamrl.foam import text_output
 from foamrl.foam.bridge import Bridge
+from foamrl.foam.case import append
 from foamrl.foam.developed import develop
 from foamrl.foam.installation import openfoam
 from foamrl.systems.environments import open_system
@@ -81,19 +82,27 @@ def test_a_restart_continues_exactly(coarse, developed, case, start, tmp_path_fa
         assert lifts(solver) == pytest.approx(straight, abs=1e-9)
 
 
-def test_two_ranks_give_the_serial_forces_and_leave_no_process(coarse, alive, wait_until, tmp_path):
-    def episode(ranks, keep=None):
-        flow = coarse.system.model_copy(update={"ranks": ranks})
-        with open_system(flow).environment(coarse.objective, 12, keep) as env:
-            return rollout(env, Sinusoid(env.system, 1.0, 3.0), seed=0)
+def test_two_ranks_give_the_serial_readings(coarse, developed, tmp_path):
+    def readings(ranks):
+        flow, case = coarse.system.model_copy(update={"ranks": ranks}), tmp_path / str(ranks)
+        developed.case.stage(case, flow, developed.state(0))
+        # The linear solvers take other paths on two ranks, so the runs agree only as far as those converge.
+        tight = "".join(f"{name} {{ tolerance 1e-10; relTol 0; }}" for name in ("p", "pFinal", "U", "UFinal"))
+        append(case / "system/fvSolution", f"solvers {{ {tight} }}")
+        with Bridge(openfoam(), case, flow, developed.case.survey, 0.04) as solver:
+            return [solver.advance(np.array([omega])) for omega in (5.0, -5.0, 2.0)][-1]
 
-    serial, parallel = episode(1), episode(2, tmp_path / "kept")
-    assert "nProcs : 2" in (tmp_path / "kept/log.pimpleFoam").read_text()
-    assert len(list(tmp_path.glob("kept/*/U"))) == 13
-    # The pressure is solved to 5e-4, by a multigrid that differs with the decomposition.
-    assert parallel.quantities == pytest.approx(serial.quantities, abs=2e-3)
-    assert parallel.sensors == pytest.approx(serial.sensors, abs=2e-3)
-    assert parallel.fields == pytest.approx(serial.fields, abs=2e-3)
+    serial, parallel = readings(1), readings(2)
+    assert "nProcs : 2" in (tmp_path / "2/log.pimpleFoam").read_text()
+    for name in ("quantities", "sensors", "snapshot"):
+        assert getattr(parallel, name) == pytest.approx(getattr(serial, name), abs=1e-6)
+
+
+def test_two_ranks_keep_a_whole_case_and_leave_no_process(coarse, alive, wait_until, tmp_path):
+    flow = coarse.system.model_copy(update={"ranks": 2})
+    with open_system(flow).environment(coarse.objective, 3, tmp_path / "kept") as env:
+        rollout(env, Sinusoid(env.system, 1.0, 3.0), seed=0)
+    assert len(list(tmp_path.glob("kept/*/U"))) == 4
 
     with make_env(coarse, ranks=2) as env:
         env.reset(seed=0)
