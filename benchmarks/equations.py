@@ -1,4 +1,4 @@
-"""One environment of each equation against a plain NumPy loop over the same scheme, and the batch against it."""
+"""Each equation's environment and batch against a plain NumPy loop over the same scheme."""
 
 import gymnasium
 import numpy as np

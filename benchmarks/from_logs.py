@@ -37,6 +37,7 @@ for seed in map(int, sys.argv[2:]):
     learned = foamrl.run(folder / "logs.toml", folder / f"seed{seed}", seed)
     live = foamrl.validate("cylinder", policy=folder / f"seed{seed}", out=folder / "live")
     print(
-        f"| {seed} | {learned['real_time']:g} | {live['drag_reduction']:.2%} | {live['controlled']['cl_std']:.3f} |",
+        f"| {seed} | {learned['real_time']:g} | {live['drag_reduction']:.2%} "
+        f"| {live['controlled']['cl_std']:.3f} |",
         flush=True,
     )

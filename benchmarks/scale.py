@@ -25,7 +25,7 @@ from foamrl.systems.rollout import rollout
 
 
 def enlarged(run, folder, enough):
-    """A copy of the run with its episodes repeated, each as a file of its own, until `enough(copies, bytes)`."""
+    """A copy of the run with its episodes repeated as new files, until `enough(copies, bytes)`."""
     shutil.copytree(run, folder)
     ledger, copies = Ledger.load(folder), 1
     originals, size = ledger.episodes, sum((folder / file).stat().st_size for file in ledger.episodes)
@@ -64,7 +64,8 @@ with tempfile.TemporaryDirectory() as scratch:
     print(f"Collecting 8 episodes: {one:.1f} s on 1 worker, {two:.1f} s on 2; {one / two:.2f}x", flush=True)
     (serial, alone), (parallel, shared) = forces(1), forces(2)
     print(
-        f"2 ranks over 2 s: Cd and Cl within {np.abs(serial - parallel).max():.1e}; {alone / shared:.2f}x as fast"
+        f"2 ranks over 2 s: Cd and Cl within {np.abs(serial - parallel).max():.1e}; "
+        f"{alone / shared:.2f}x as fast"
     )
 
     tenfold = enlarged(run, work / "tenfold", lambda copies, _: copies == 10)

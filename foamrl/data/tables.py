@@ -4,7 +4,7 @@ import csv
 import re
 from array import array
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import TextIO
 
@@ -31,29 +31,7 @@ class Table:
         if any("\0" in line for line in head[:2]):
             raise InputError(f"{path} is not text in UTF-8. Save it as CSV UTF-8.")
         wanted = {plain_name(time), *(["t"] if time == "time" else [])}
-        candidates = (
-            (
-                index,
-                separator,
-                [cell.strip() for cell in next(self._rows([line.lstrip("#").lstrip(" ")], separator), [])],
-            )
-            for index, line in enumerate(head)
-            for separator in SEPARATORS
-        )
-        headers = [
-            found
-            for found in candidates
-            if sum(map(bool, found[2])) > 1 and wanted & set(map(plain_name, found[2]))
-        ]
-        if not headers:
-            raise InputError(
-                f"{path} has no header with a column {time!r} beside others, "
-                f"in its first {HEADER_LINES} lines."
-            )
-        # A title may have the word in it too, so a line that a true separator splits comes first.
-        self._start, self._separator, self._header = min(
-            headers, key=lambda found: (found[1] == " ", -len(found[2]), found[0])
-        )
+        self._start, self._separator, self._header = self._find_header(head, wanted)
         named = [name for name in self._header if name]
         if twice := [name for name in named if named.count(name) > 1]:
             raise InputError(f"{path} has two columns named {twice[0]!r}.")
@@ -86,12 +64,13 @@ class Table:
                         f"{self.path}, line {line}: there are more values than the header has columns."
                     )
                 cells = [row[place] if place < len(row) else "" for place in places]
-                text = "".join(cells)
-                marks |= {mark: line for mark in ".," if mark in text and mark not in marks}
                 try:
                     numbers.extend(list(map(_number, cells)))
                 except ValueError:
                     self._pass_over_or_refuse(line, columns, cells, first=not numbers)
+                    continue
+                text = "".join(cells)
+                marks |= {mark: line for mark in ".," if mark in text and mark not in marks}
         if len(marks) > 1:
             raise InputError(
                 f"{self.path} has numbers with a point (line {marks['.']}) "
@@ -103,6 +82,18 @@ class Table:
             name: Series(f"{self.path}: column {name!r}", time, column, knots)
             for name, column in zip(names, values, strict=True)
         }
+
+    def _find_header(self, head: list[str], wanted: set[str]) -> tuple[int, str, list[str]]:
+        """Its index, its separator and its cells."""
+        found = []
+        for (index, line), separator in product(enumerate(head), SEPARATORS):
+            cells = [cell.strip() for cell in next(self._rows([line.lstrip("# ")], separator), [])]
+            if sum(map(bool, cells)) > 1 and wanted & set(map(plain_name, cells)):
+                found.append((index, separator, cells))
+        if not found:
+            raise InputError(f"{self.path} has no header with a column {max(wanted)!r} beside others.")
+        # A title may have the word in it too, so a line that a true separator splits comes first.
+        return min(found, key=lambda header: (header[1] == " ", -len(header[2]), header[0]))
 
     def _pass_over_or_refuse(self, line: int, columns: list[str], cells: list[str], first: bool) -> None:
         """A row of units under the header, or the header again, is passed over."""

@@ -60,7 +60,7 @@ def _centres(case: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _weights(centres: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Cells and weights, each [points, corners]: linear between centres, and the nearest one's beyond them."""
+    """Cells and weights, each [points, corners]: linear between centres, and the nearest beyond them."""
     nearest = KDTree(centres).query(points, range(1, min(NEIGHBOURS, len(centres)) + 1))[1]
     near, axes = np.unique(nearest), points.shape[1]
     # Joggled, since the centres of a regular mesh have no one triangulation.

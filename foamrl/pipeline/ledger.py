@@ -18,6 +18,8 @@ class Round(BaseModel):
     """Simulated time used up to and with this round's episodes."""
     predicted_return: float
     real_return: float
+    steps: int = 1
+    """How many both returns are summed over. 0.1.0 did not record it."""
     score: float
     """How the controller was judged in the real system: higher is better."""
     errors: dict[str, float]

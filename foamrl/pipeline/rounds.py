@@ -152,6 +152,7 @@ def _judge(run: Run, number: int, real_time: float, controller: Feedback, episod
             real_time=real_time,
             predicted_return=float(imagine(system, policy, state, steps, shaped=False)[0].sum(0).mean()),
             real_return=np.mean([e.rewards(experiment.objective)[first : first + steps].sum() for e in long]),
+            steps=steps,
             score=fmean(map(score, episodes)),
             errors=assess(surrogate, data, experiment.hardware),
         )

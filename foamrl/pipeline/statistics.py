@@ -17,7 +17,7 @@ def judged_steps(episode: Episode) -> int:
 def episode_figures(episode: Episode, objective: Objective, window: int) -> Figures:
     """`return` and `settling_time` cover the whole episode, the rest its last `window` steps."""
     rewards, end = episode.rewards(objective), episode.part(-window)
-    actions = end.actions if end.actions.size else np.zeros(1)
+    actions = end.actions - episode.spec.rest if end.actions.size else np.zeros(1)
     figures = {"return": rewards.sum(), "settling_time": settling_time(episode, rewards, window)}
     series = {"reward": rewards[-window:], "action": actions}
     for name, values in ({name: end.quantity(name) for name in episode.spec.quantities} | series).items():

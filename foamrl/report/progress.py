@@ -45,15 +45,10 @@ def learning(results: Results) -> Figure:
     if rounds:
         panel, scale = axes[1, 0], 1 if flows else results["real_steps"] / results["real_time"]
         used = [scale * entry["real_time"] for entry in rounds]
-        panel.plot(
-            used,
-            [entry["predicted_return"] for entry in rounds],
-            "C1s--",
-            fillstyle="none",
-            label="Predicted",
-        )
-        panel.plot(used, [entry["real_return"] for entry in rounds], "C0.-", label="Real")
-        panel.set(ylabel="Return of the round", xlabel=_used_label(flows))
+        for kind, style in [("predicted", "C1s--"), ("real", "C0.-")]:
+            rewards = [entry[f"{kind}_return"] / entry.get("steps", 1) for entry in rounds]
+            panel.plot(used, rewards, style, fillstyle="none", label=kind.capitalize())
+        panel.set(ylabel="Round's reward per step", xlabel=_used_label(flows))
         panel.grid(alpha=0.3)
         panel.legend(frameon=False)
         axes[0, 0].set(xlabel="")

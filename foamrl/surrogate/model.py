@@ -113,7 +113,8 @@ class Surrogate(nn.Module):
     def with_moments(self, inputs: Tensor) -> Tensor:
         """The reward head's input, from the latent state and ramp, [..., latent + 2 * known].
 
-        A cost that is a mean of local terms is linear in such moments, so least squares gets it right far from the data.
+        A cost that is a mean of local terms is linear in such moments, so least squares gets it right
+        far from the data.
         """
         if not self.config.heads.moments:
             return inputs

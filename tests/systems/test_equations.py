@@ -88,6 +88,14 @@ def test_a_bad_start_is_refused(options, cause):
         gymnasium.make(IDS["ks"]).reset(options=options)
 
 
+def test_a_short_run_on_ks_models_its_cost_and_lowers_it(tmp_path):
+    short = {"collect.episodes": 40, "rounds.limit": 1, "agent.gradient.steps": 40, "validation.episodes": 4}
+    results = foamrl.run("ks", tmp_path, overrides=short)
+    # Without the moments, the error of this quartic cost is about 30%.
+    assert results["surrogate_errors"]["reward_cost"] < 0.1
+    assert results["controlled"]["return"] > 0.7 * results["uncontrolled"]["return"]
+
+
 def test_burgers_is_learned_without_openfoam(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("FOAMRL_CACHE", str(tmp_path / "cache"))
     done = cli("run", "burgers", "--quick", "--out", "run")
