@@ -34,8 +34,8 @@ def working_in(scratch):
 
 
 def kill_and_resume(folder, straight, kills, longest):
-    """Only kills of a run that is still going count. One that has ended is checked and begun anew."""
-    chance, landed = random.Random(0), 0
+    """Returns the number of finished files at each kill. A run that ends is checked and begun anew."""
+    chance, landed = random.Random(0), []
     with tempfile.TemporaryDirectory() as scratch:
         environment = {**os.environ, "TMPDIR": scratch}
         while True:
@@ -44,11 +44,11 @@ def kill_and_resume(folder, straight, kills, longest):
                 command(folder), env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
             ) as run:
                 try:
-                    assert run.wait(chance.uniform(0.5, longest) if landed < kills else 380) == 0
+                    assert run.wait(chance.uniform(0.5, longest) if len(landed) < kills else 380) == 0
                 except subprocess.TimeoutExpired:
                     run.kill()
-                    landed += 1
-                    assert landed <= kills, "the last resume did not finish"
+                    landed.append(len(finished(folder)))
+                    assert len(landed) <= kills, "the last resume did not finish"
             deadline = time.monotonic() + 10
             while working_in(scratch):
                 assert time.monotonic() < deadline, "a solver outlived the run"
@@ -60,7 +60,7 @@ def kill_and_resume(folder, straight, kills, longest):
                     json.loads((place / "results.json").read_text()) for place in (folder, straight)
                 )
                 assert all(ours[key] == theirs[key] for key in COMPARED), "the results differ"
-                if landed == kills:
+                if len(landed) == kills:
                     return landed
                 shutil.rmtree(folder)
 
@@ -68,8 +68,10 @@ def kill_and_resume(folder, straight, kills, longest):
 if __name__ == "__main__":
     place = Path(sys.argv[1])
     place.mkdir(parents=True)
+    began = time.monotonic()
     subprocess.run(command(place / "straight"), check=True, capture_output=True, timeout=900)
-    count = kill_and_resume(
-        place / "killed", place / "straight", int(sys.argv[2]) if sys.argv[2:] else 20, 10
-    )
-    print(f"After {count} kills: no solver left, nothing finished lost, and the same results.")
+    # Long enough for every stage to finish now and then, so that the kills spread over the whole run.
+    longest, kills = 0.45 * (time.monotonic() - began), int(sys.argv[2]) if sys.argv[2:] else 20
+    found = kill_and_resume(place / "killed", place / "straight", kills, longest)
+    print(f"Finished files at each kill, of {len(finished(place / 'straight'))}: {found}")
+    print("No solver was left, nothing finished was lost, and the results are the same.")

@@ -112,7 +112,7 @@ def test_after_kill_9_at_random_moments_nothing_is_lost(finished_run, tmp_path):
     kill_and_resume = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "kills.py"))[
         "kill_and_resume"
     ]
-    assert kill_and_resume(tmp_path / "killed", finished_run, kills=3, longest=8) == 3
+    assert len(kill_and_resume(tmp_path / "killed", finished_run, kills=3, longest=12)) == 3
 
 
 def test_a_subset_of_the_probes_needs_no_new_flow(run_copy, cli):
