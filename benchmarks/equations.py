@@ -51,7 +51,7 @@ def measure(name, plain):
     batch.reset(seed=0)
     loop = seconds(lambda: plain(start, forcing))
     one, many = (
-        seconds(lambda: env.step(action)),
+        seconds(lambda: env.step(action)[3] and env.reset()),
         seconds(lambda: batch.step(np.tile(action, (256, 1)))) / 256,
     )
     print(f"| {name} | {1 / one:,.0f} | {loop / one:.0f}x | {loop / many:.0f}x |")
