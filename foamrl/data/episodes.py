@@ -1,6 +1,8 @@
 """Episode files: HDF5, described in docs/formats.md."""
 
 import io
+import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,7 +45,7 @@ def open_episode(path: Path) -> Episode:
 
 @dataclass(frozen=True)
 class StoredFields:
-    """Stands in for an array of snapshots. It holds no file open and no page mapped between reads."""
+    """Stands in for an array of snapshots. It holds no file open between reads."""
 
     path: Path
     offset: int
@@ -53,15 +55,24 @@ class StoredFields:
     def __len__(self) -> int:
         return self.shape[0]
 
+    @property
+    def _row_bytes(self) -> int:
+        return self.dtype.itemsize * math.prod(self.shape[1:])
+
     def __getitem__(self, rows: Any) -> Any:
         if isinstance(rows, slice) and rows.step is None:
             start, stop, _ = rows.indices(len(self))
-            offset = self.offset + start * self.dtype.itemsize * int(np.prod(self.shape[1:]))
-            return StoredFields(self.path, offset, (stop - start, *self.shape[1:]), self.dtype)
-        return np.array(np.memmap(self.path, self.dtype, "r", self.offset, self.shape)[rows])
+            return StoredFields(
+                self.path, self.offset + start * self._row_bytes, (stop - start, *self.shape[1:]), self.dtype
+            )
+        places = self.offset + self._row_bytes * np.arange(len(self))[rows]
+        with open(self.path, "rb", buffering=0) as file:
+            parts = [os.pread(file.fileno(), self._row_bytes, place) for place in places.ravel().tolist()]
+        return np.frombuffer(bytearray().join(parts), self.dtype).reshape(*places.shape, *self.shape[1:])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self[...], dtype)
+        values = np.fromfile(self.path, self.dtype, math.prod(self.shape), offset=self.offset)
+        return np.asarray(values.reshape(self.shape), dtype)
 
 
 def _read(path: Path, lazy: bool) -> Episode:

@@ -81,7 +81,7 @@ def _outside_any_job() -> Iterator[None]:
 
 
 def _in_job(call: Callable[[], object]) -> None:
-    logging.basicConfig(format="%(message)s")
+    logging.getLogger("foamrl").addHandler(logging.StreamHandler())
     logging.getLogger("foamrl").setLevel(logging.INFO)
     # submitit ignores SIGTERM and requeues on SIGUSR2. Here a job that is told to end does so.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

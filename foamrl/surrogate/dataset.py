@@ -36,8 +36,10 @@ class Snapshots:
         wanted = rows.cpu().numpy()
         owners = np.searchsorted(self._firsts, wanted, "right") - 1
         fields = np.empty((len(wanted), *self._episodes[0].shape[1:]), np.float32)
-        for owner in np.unique(owners):
-            fields[owners == owner] = self._episodes[owner][wanted[owners == owner] - self._firsts[owner]]
+        local = wanted - self._firsts[owners]
+        for owner in set(owners.tolist()):
+            places = (owners == owner).nonzero()[0]
+            fields[places] = self._episodes[owner][local[places]]
         return torch.from_numpy(fields).to(self._device)
 
     def thinned(self, rows: Tensor, most: int | None = None) -> Tensor:
