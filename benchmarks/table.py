@@ -1,4 +1,4 @@
-"""Every command and public function, on a small input and on larger ones. It takes about six minutes.
+"""Every command and public function, on a small input and on larger ones. It takes about five minutes.
 
 python benchmarks/table.py
 
@@ -11,7 +11,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import gymnasium
 import numpy as np
 import onnxruntime
 import torch
@@ -120,7 +119,6 @@ with tempfile.TemporaryDirectory() as scratch:
         "foamrl list": seconds(lambda: command("list"), 2),
         "foamrl doctor": command("doctor")[0],
         "foamrl init, 12,225 cells": command("init", case, "--out", Path(scratch, "case.toml"))[0],
-        "gymnasium.make of KS": seconds(lambda: gymnasium.make("foamrl/KuramotoSivashinsky-v0")),
     }
     print(f"\n| | Time | Against `import torch, stable_baselines3`, {yardstick:.2f} s |\n|---|---|---|")
     for name, time in others.items():
