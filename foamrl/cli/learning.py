@@ -133,13 +133,11 @@ def validate(
     out: Annotated[Path | None, typer.Option(help="With --policy, the run folder to make.")] = None,
 ) -> None:
     """Test a controller in the live system. --set takes it to other conditions."""
-    from foamrl.pipeline import commands, given
+    from foamrl.pipeline import commands
 
-    folder, resolved = Path(source), None if policy is None else given.resolve_policy(policy)
-    if resolved is not None:
-        folder = commands.resolve_given(source, resolved, out, overrides(sets))[1]
+    loaded, folder, resolved = commands.resolve_validation(source, overrides(sets), policy, out)
     with progress_bars() as progress:
-        results = commands.validate(source, overrides(sets), keep_case, progress, resolved, out)
+        results = commands.validate_in(folder, loaded, resolved, keep_case, progress)
     conclude(folder, results)
 
 

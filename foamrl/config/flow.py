@@ -132,7 +132,7 @@ class Flow(System):
 
     @property
     def snapshot_bytes(self) -> int:
-        return 3 * 4 * math.prod(self.snapshot.points)
+        return self.snapshot.size
 
     def patch_of(self, actuator: Actuator) -> str:
         return actuator.patch or self.body.patches[0]

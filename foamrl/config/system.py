@@ -28,6 +28,11 @@ class Snapshot(Section):
     def axes(self) -> tuple[int, int]:
         return "xyz".index(self.plane[0]), "xyz".index(self.plane[1])
 
+    @property
+    def size(self) -> int:
+        """Bytes of one snapshot: three channels of float32."""
+        return 3 * 4 * self.points[0] * self.points[1]
+
     @model_validator(mode="after")
     def _edges_rise(self) -> Self:
         if self.x[0] >= self.x[1] or self.y[0] >= self.y[1]:

@@ -1,5 +1,6 @@
 """The surrogate as environments: a batched stable-baselines3 VecEnv, and a plain Gymnasium one."""
 
+import math
 from typing import Any
 
 import gymnasium
@@ -27,7 +28,7 @@ class LatentVecEnv(VecEnv):
         if count < 1 or steps < 1:
             raise InputError("A latent environment needs at least one environment and one step.")
         self.system, self.steps, self._shaped = system, steps, shaped
-        self._starts = -(-count // system.members)
+        self._starts = math.ceil(count / system.members)
         self._random = torch.Generator(system.surrogate.device)
         self._random.seed()
         actions = len(system.spec.actions)

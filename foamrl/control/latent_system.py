@@ -63,11 +63,8 @@ class LatentSystem:
 
     def __init__(self, surrogate: Surrogate, data: Dataset, experiment: Experiment) -> None:
         self.surrogate, self.spec, self.members = surrogate, surrogate.spec, surrogate.dynamics.members
-        self._objective, self._hardware, self._agent = (
-            experiment.objective,
-            experiment.hardware,
-            experiment.agent,
-        )
+        self._objective, self._agent = experiment.objective, experiment.agent
+        self._hardware = experiment.hardware
         self.window = max(self._objective.window, self._agent.shaping.window)
         """Steps of quantities that a reward looks back on."""
         self._periods = self.spec.control_interval / self.spec.time_scale
@@ -88,10 +85,8 @@ class LatentSystem:
 
     def start_from(self, starts: Tensor, random: torch.Generator) -> State:
         rows = starts.expand(self.members, -1, -1)
-        config, recent = (
-            self.surrogate.config.observer,
-            rows[..., -self.surrogate.dynamics.warm_up_steps - 1 :].movedim(-1, 0),
-        )
+        config = self.surrogate.config.observer
+        recent = rows[..., -self.surrogate.dynamics.warm_up_steps - 1 :].movedim(-1, 0)
         faults = SensorFaults(
             config, self._hardware, self.surrogate.sensor_scaling.spread, rows.shape[:2], random
         )

@@ -54,9 +54,8 @@ class OnnxPolicy:
         self._feed = dict(self._zeros)
 
     def act(self, observation: np.ndarray) -> np.ndarray:
-        self._feed[self._observation] = np.asarray(observation, self._zeros[self._observation].dtype).reshape(
-            self._shape
-        )
+        kind = self._zeros[self._observation].dtype
+        self._feed[self._observation] = np.asarray(observation, kind).reshape(self._shape)
         action, *memories = self._session.run(self._outputs, self._feed)
         self._feed.update(zip(self._memories, memories, strict=True))
         return action.ravel()

@@ -1,5 +1,6 @@
 """stable-baselines3's TD3, trained wholly inside the surrogate."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ def train_by_td3(system: LatentSystem, controller: Controller, agent: learning.A
     config, spec = agent.td3, system.spec
     env = LatentVecEnv(system, config.environments, spec.steps_in(config.horizon), shaped=True)
     recorded = system.recorded_rewards
-    calls = -(-lesson.steps(config) // config.updates)
+    calls = math.ceil(lesson.steps(config) / config.updates)
     model = _TwoRateTd3(
         "MlpPolicy",
         _Standardised(env, float(recorded.quantile(0.9)), float(recorded.std()) / (1 - config.discount)),

@@ -1,1 +1,1 @@
-"""Episode files and excitation signals."""
+"""Episode files, excitation signals, and the import of recorded data."""

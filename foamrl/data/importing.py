@@ -53,10 +53,8 @@ def _expand(source: str) -> list[Path]:
 
 def _episode(path: Path, config: Recordings) -> Episode:
     source, interval = open_source(path, config), config.control_interval
-    actions, quantities = (
-        [matching(name, source.names, path)[0] for name in names]
-        for names in (config.actions, config.quantities.values())
-    )
+    actions = [matching(name, source.names, path)[0] for name in config.actions]
+    quantities = [matching(name, source.names, path)[0] for name in config.quantities.values()]
     sensors = [name for pattern in config.sensors for name in matching(pattern, source.names, path)]
     sensors = sensors or sorted(set(source.spare) - {*actions, *quantities}, key=natural_order)
     if not sensors:
@@ -129,9 +127,8 @@ def _main_period(episode: Episode) -> float:
     padded = 4 * len(readings)
     power = abs(np.fft.rfft(readings * np.hanning(len(readings))[:, None], padded, axis=0)) ** 2
     frequency = np.fft.rfftfreq(padded, episode.spec.control_interval)
-    power = (power / power.sum(0).clip(1e-30)).sum(1) * (
-        frequency >= min(3 / episode.duration, frequency[-1])
-    )
+    fits = frequency >= min(3 / episode.duration, frequency[-1])
+    power = fits * (power / power.sum(0).clip(1e-30)).sum(1)
     return 1 / frequency[max(int(power.argmax()), 1)]
 
 

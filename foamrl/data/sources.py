@@ -13,8 +13,7 @@ from foamrl.data.columns import Series, plain_name
 from foamrl.data.tables import Table
 from foamrl.errors import InputError
 from foamrl.foam import text_output
-from foamrl.foam.readings import SNAPSHOT_CHANNELS
-from foamrl.systems.spec import Grid
+from foamrl.systems.spec import FLOW_CHANNELS, Grid
 
 ACTIONS_FILE = "actions.csv"
 # Points of the snapshots that are offered as sensors.
@@ -104,12 +103,12 @@ class Arrays:
             return None
         fields = self._fields if self._fields.ndim == 4 else self._fields[:, None]
         channels, shape, window = fields.shape[1], fields.shape[2:], self._window
+        indices = tuple((0, points - 1) for points in shape)
         grid = Grid(
-            channels=SNAPSHOT_CHANNELS if channels == 3 else tuple(f"channel {k}" for k in range(channels)),
+            channels=FLOW_CHANNELS if channels == 3 else tuple(f"channel {k}" for k in range(channels)),
             shape=shape,
-            extent=(window.y, window.x)[-len(shape) :]
-            if window
-            else tuple((0, points - 1) for points in shape),
+            extent=(window.y, window.x)[-len(shape) :] if window else indices,
+            plane=window.plane if window else "xy",
         )
         return grid, Series(f"{self._path}: array 'fields'", self._time, fields)
 
@@ -159,15 +158,8 @@ class FinishedRun:
         from foamrl.foam.written_fields import read_snapshots, written_times
 
         folders = written_times(self._path)
-        if 3 * 4 * len(folders) * np.prod(window.points) > MAX_EPISODE_BYTES:
+        if len(folders) * window.size > MAX_EPISODE_BYTES:
             raise InputError(f"The snapshots of {self._path} would exceed 2 GB; see system.snapshot.")
         times = np.array([float(folder.name) for folder in folders])
-        grid = Grid(
-            channels=SNAPSHOT_CHANNELS,
-            shape=window.points[::-1],
-            extent=(window.y, window.x),
-            plane=window.plane,
-        )
-        return grid, Series(
-            f"{self._path}: the time folders", times, read_snapshots(self._path, folders, window)
-        )
+        fields = read_snapshots(self._path, folders, window)
+        return Grid.of(window), Series(f"{self._path}: the time folders", times, fields)

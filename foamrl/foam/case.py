@@ -14,6 +14,7 @@ from foamrl.config.times import Periods
 from foamrl.errors import FoamrlError, InputError
 from foamrl.foam import dictionaries, own_case
 from foamrl.foam.dictionaries import FOREVER
+from foamrl.foam.folders import ENDINGS, time_of
 from foamrl.foam.installation import OpenFoam
 from foamrl.foam.survey import Survey, read_controls, survey
 from foamrl.foam.templates import build_mesh, render_case, write_files
@@ -41,10 +42,8 @@ class Case:
         """Make `work` a coupled case that starts from the time folder `state`, or else the case's own."""
 
         def unneeded(folder: str, names: list[str]) -> list[str]:
-            place = Path(folder).relative_to(self.folder)
-            if place == Path():
-                return [name for name in names if state and own_case.time_of(name) is not None]
-            return [name for name in names if place / name == MESH]
+            paths = (Path(folder, name) for name in names)
+            return [p.name for p in paths if p == self.folder / MESH or (state and self._replaces(state, p))]
 
         shutil.copytree(self.folder, work, ignore=unneeded, dirs_exist_ok=True)
         (work / MESH).symlink_to(self.folder / MESH)
@@ -59,6 +58,15 @@ class Case:
         append(
             work / "system/controlDict", dictionaries.controls(flow, self.survey, write_interval, functions)
         )
+
+    def _replaces(self, state: Path, path: Path) -> bool:
+        """What else the case's time folders hold stays, since its dictionaries may include that."""
+        top, *inner = path.relative_to(self.folder).parts
+        if time_of(top) is None:
+            return False
+        if not inner:
+            return all(self._replaces(state, entry) for entry in path.iterdir())
+        return any((state / inner[0].removesuffix(ending)).exists() for ending in ENDINGS)
 
     def check(self, flow: Flow) -> None:
         """Refuse settings that the case cannot honour."""
@@ -134,6 +142,7 @@ def prepare_own(foam: OpenFoam, folder: Path, wanted_start: float | None = None)
     def make(work: Path) -> None:
         log.info("Copying %s, and meshing the copy if need be (once)", folder)
         own_case.copy_inputs(folder, start, work)
+        # A case that cannot run is refused before it is meshed.
         read_controls(foam, work)
         own_case.complete(foam, work, start)
 

@@ -15,8 +15,8 @@ from foamrl.errors import SolverError
 from foamrl.foam import dictionaries
 from foamrl.foam.bridge import EVERY_STEP, Bridge
 from foamrl.foam.case import WAIT_SECONDS, Case, prepare
+from foamrl.foam.folders import time_of
 from foamrl.foam.installation import OpenFoam
-from foamrl.foam.own_case import time_of
 from foamrl.foam.shedding import cycles
 from foamrl.storage import cache_folder, key_of, make_once, read_model, scratch_folder
 

@@ -77,13 +77,13 @@ class OpenFoam:
         if code:
             raise failure(folder, program, f"failed: it {ending(code)}")
 
-    def ask(self, folder: Path, program: str, *arguments: str) -> str | None:
-        """What a quick program prints, or None if it fails."""
+    def ask(self, folder: Path, program: str, *arguments: str) -> str:
+        """What a quick program prints. Nothing, if it fails."""
         environment = {**self.environment, "PWD": str(folder)}
         done = subprocess.run(
             [program, *arguments], cwd=folder, env=environment, capture_output=True, timeout=600
         )
-        return None if done.returncode else done.stdout.decode(errors="replace")
+        return "" if done.returncode else done.stdout.decode(errors="replace")
 
 
 def ending(code: int) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from foamrl.errors import InputError, SolverError
+from foamrl.foam.folders import has, is_case, is_meshed, is_state, time_of
 from foamrl.foam.installation import SETUP_SECONDS, OpenFoam, failure
 from foamrl.storage import key_of
 
@@ -22,23 +23,10 @@ INCLUDE = re.compile(rb'(#(?:include|sinclude|includeIfPresent)\s+")([^"]+)"')
 SOLVER_STAND_IN = '#!/bin/sh\ntouch "$FOAMRL_REACHED"\nkill -TERM "-$FOAMRL_SCRIPT"\n'
 
 
-def time_of(name: str) -> float | None:
-    return float(name) if re.fullmatch(r"-?\d+\.?\d*(e[-+]?\d+)?", name) else None
-
-
-def has(folder: Path, name: str) -> bool:
-    return any((folder / f"{name}{ending}").is_file() for ending in ("", ".gz", ".orig"))
-
-
-def is_meshed(case: Path) -> bool:
-    return has(case / "constant" / "polyMesh", "faces")
-
-
 def start_of(case: Path, wanted: float | None) -> str:
     """The name of the time folder to start from, which may exist only in the decomposed case."""
     folders = [*case.iterdir(), *case.glob("processor0/*"), *case.glob("processors*/*")]
-    names = {path.name for path in folders if has(path, "U") and has(path, "p")}
-    times = {0.0: "0"} | {time: name for name in names if (time := time_of(name)) is not None}
+    times = {0.0: "0"} | {float(path.name): path.name for path in folders if is_state(path)}
     if wanted is None:
         return times[max(times)]
     nearest = min(times, key=lambda time: abs(time - wanted))
@@ -50,7 +38,7 @@ def start_of(case: Path, wanted: float | None) -> str:
 
 
 def check_is_case(case: Path) -> None:
-    if not (case / "system" / "controlDict").is_file():
+    if not is_case(case):
         raise InputError(f"{case} is not an OpenFOAM case: it has no system/controlDict.")
     constant = case / "constant"
     for theirs, ours in [

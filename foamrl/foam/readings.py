@@ -7,7 +7,6 @@ import numpy as np
 from foamrl.config import Flow
 from foamrl.errors import InputError
 
-SNAPSHOT_CHANNELS = ("u", "v", "p")
 # For each set of patches: force (3), moment (3), and the power that its flux brings in.
 FORCE_VALUES = 7
 
@@ -28,9 +27,8 @@ class Decoder:
         """`layout` has, for each sample, whether each point is in the mesh, and its number of components."""
         self._flow, self._rows, self._sampled = flow, list[int](), 0
         self._directions = np.array([flow.body.drag, flow.body.lift]).T
-        self._axes = np.array([np.multiply(a.axis, a.kind == "rotation") for a in flow.actuators]).reshape(
-            -1, 3
-        )
+        axes = [actuator.axis if actuator.kind == "rotation" else (0, 0, 0) for actuator in flow.actuators]
+        self._axes = np.reshape(axes, (-1, 3))
         self.inside = np.zeros((0, 0), bool)
         """[ny, nx]: which points of the snapshot lie in the mesh."""
         if not len(layout):

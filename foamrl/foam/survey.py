@@ -42,9 +42,7 @@ def read_controls(foam: OpenFoam, case: Path) -> Controls:
     """Refuses a case that is not transient and incompressible."""
 
     def entry(name: str, file: str = "system/controlDict", what: str = "-value") -> str:
-        return (
-            foam.ask(case, "foamDictionary", "-precision", "17", "-entry", name, what, file) or ""
-        ).strip()
+        return foam.ask(case, "foamDictionary", "-precision", "17", "-entry", name, what, file).strip()
 
     foam.run(case, "foamDictionary", "-keywords", "system/controlDict")
     program = entry("application").strip('"') or SOLVERS[0]
@@ -67,18 +65,10 @@ def read_controls(foam: OpenFoam, case: Path) -> Controls:
 
 
 def survey(foam: OpenFoam, case: Path, start: str) -> Survey:
-    foam.run(
-        case,
-        "checkMesh",
-        "-constant",
-        "-time",
-        "none",
-        "-allGeometry",
-        "-noFunctionObjects",
-        seconds=SETUP_SECONDS,
-    )
+    options = ("-constant", "-time", "none", "-allGeometry", "-noFunctionObjects")
+    foam.run(case, "checkMesh", *options, seconds=SETUP_SECONDS)
     report = (case / "log.checkMesh").read_text(errors="replace")
-    boundary = foam.ask(case, "foamDictionary", "constant/polyMesh/boundary") or ""
+    boundary = foam.ask(case, "foamDictionary", "constant/polyMesh/boundary")
     kinds = dict(re.findall(r"(\S+)\s*\{\s*type\s+(\S+);", boundary))
     rows = re.findall(rf"^\s*(\S+)\s+(\d+)\s+\d+\s.*?{BOX}\s*$", report, re.MULTILINE)
     (cells,) = re.findall(r"^\s*cells:\s+(\d+)", report, re.MULTILINE)[:1]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from foamrl.errors import InputError
-from foamrl.foam.own_case import time_of
+from foamrl.foam.folders import time_of
 
 # Files copied together are written within this many seconds of each other.
 SAME_AGE = 10
@@ -48,17 +48,17 @@ def column_names(path: Path) -> list[str]:
     probes = [found[1] for line in header if (found := re.match(r"Probe (\d+) \(", line))]
     # Probes that were not found may have been left out of the columns.
     listed = [line.split()[1:] for line in header if re.fullmatch(r"(Probe|Time)(\s+\d+)+", line)]
-    titles = header[-1] if header else ""
-    names = (listed[-1] if listed else probes) or (titles.split("\t") if "\t" in titles else titles.split())[
-        1:
-    ]
+    last = header[-1] if header else ""
+    titles = last.split("\t") if "\t" in last else last.split()
+    names = (listed[-1] if listed else probes) or titles[1:]
     names = [name.strip() for name in names if name.strip()]
     count = len(_numbers(first)) - 1
     if probes and count == 3 * len(names):
         return [f"{name}/{axis}" for name in names for axis in "xyz"]
-    return (
-        names if count in (len(names), -1) else [part for name in names for part in name.strip("()").split()]
-    )
+    if not first or count == len(names):
+        return names
+    # A title such as `(total_x total_y total_z)` covers several columns.
+    return [part for name in names for part in name.strip("()").split()]
 
 
 def _numbers(line: str) -> list[str]:

@@ -13,18 +13,14 @@ from scipy.spatial import Delaunay, KDTree
 from foamrl.config.system import Snapshot
 from foamrl.errors import InputError
 from foamrl.foam.dictionaries import grid_points
-from foamrl.foam.own_case import has, is_meshed, time_of
+from foamrl.foam.folders import is_meshed, is_state
 
 # Only the cells this near to some point of the window are triangulated.
 NEIGHBOURS = 40
 
 
 def written_times(case: Path) -> list[Path]:
-    folders = [
-        path
-        for path in case.iterdir()
-        if time_of(path.name) is not None and has(path, "U") and has(path, "p")
-    ]
+    folders = list(filter(is_state, case.iterdir()))
     if len(folders) < 2 or not is_meshed(case):
         advice = " Run reconstructPar first." if any(case.glob("processor*")) else ""
         raise InputError(f"{case} has no mesh, or fewer than two time folders with U and p.{advice}")

@@ -8,7 +8,7 @@ from foamrl.data.episodes import save_episode
 from foamrl.errors import InputError
 from foamrl.pipeline.collection import training_job
 from foamrl.pipeline.learning import feedback
-from foamrl.pipeline.policies import Swing
+from foamrl.pipeline.policies import OpenLoop
 from foamrl.pipeline.run_folder import Run
 from foamrl.pipeline.statistics import judged_steps
 from foamrl.storage import key_of, seed_of
@@ -36,7 +36,7 @@ def learn_baseline(run: Run, method: str, spec: Spec) -> None:
         raise InputError("The system has no actuator, so there is no controller to find.")
     run.start_afresh(run.live.key)
     if method == "none":
-        run.adopt_controller(Swing(), method)
+        run.adopt_controller(OpenLoop(), method)
     elif method == "sinusoid":
         _search_sinusoids(run, spec)
     else:
@@ -45,19 +45,21 @@ def learn_baseline(run: Run, method: str, spec: Spec) -> None:
 
 def _search_sinusoids(run: Run, spec: Spec) -> None:
     """A grid of frequencies and amplitudes, then a finer one around the best, judged by the objective."""
-    experiment, scores = run.experiment, dict[Swing, float]()
+    experiment, scores = run.experiment, dict[OpenLoop, float]()
 
-    def best_of(candidates: list[tuple[float, float]]) -> Swing:
-        swings = [Swing(amplitude=amplitude, frequency=frequency) for amplitude, frequency in candidates]
-        swings = [swing for swing in dict.fromkeys(swings) if swing not in scores]
+    def best_of(candidates: list[tuple[float, float]]) -> OpenLoop:
+        sinusoids = [
+            OpenLoop(amplitude=amplitude, frequency=frequency) for amplitude, frequency in candidates
+        ]
+        sinusoids = [sinusoid for sinusoid in dict.fromkeys(sinusoids) if sinusoid not in scores]
         # A shorter episode would take a slow beat for a gain.
         duration = experiment.validation.duration
-        jobs = [training_job(run, "sinusoid", len(scores) + i, s, duration) for i, s in enumerate(swings)]
+        jobs = [training_job(run, "sinusoid", len(scores) + i, s, duration) for i, s in enumerate(sinusoids)]
         with run.stage("collect"):
             files = run.simulate("Trying sinusoids", jobs)
             run.ledger.on_policy += files
-        for swing, episode in zip(swings, run.load(files), strict=True):
-            scores[swing] = episode.rewards(experiment.objective)[-2 * judged_steps(episode) :].mean()
+        for sinusoid, episode in zip(sinusoids, run.load(files), strict=True):
+            scores[sinusoid] = episode.rewards(experiment.objective)[-2 * judged_steps(episode) :].mean()
         return max(scores, key=scores.__getitem__)
 
     best = best_of(list(product((0.5, 1.0), [ratio / spec.time_scale for ratio in FREQUENCIES])))
@@ -85,7 +87,9 @@ def _model_free(run: Run, method: str) -> None:
         return f"episodes/{method}-{index}-{key}.h5"
 
     with run.stage("train"):
-        run.ledger.on_policy = run.simulate("Observing", [training_job(run, "still", 0, Swing(), duration)])
+        run.ledger.on_policy = run.simulate(
+            "Observing", [training_job(run, "still", 0, OpenLoop(), duration)]
+        )
         if not (run.folder / file).exists():
             (still,), unwritten = run.load(run.ledger.on_policy), map(episode_file, count())
 

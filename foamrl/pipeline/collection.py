@@ -66,11 +66,14 @@ def excitation_jobs(run: Run) -> list[Job]:
 def keep_compatible(run: Run) -> None:
     """Episodes of the same system add to what the folder holds. Those of another must not mix with it."""
     ledger = run.ledger
-    if ledger.episodes and (
-        ledger.system == run.live.key
-        if ledger.system
-        else load_experiment(run.folder).system == run.experiment.system
-    ):
+    if not ledger.episodes:
+        same = False
+    elif ledger.system:
+        same = ledger.system == run.live.key
+    else:
+        # The ledgers of 0.1.0 have no key.
+        same = load_experiment(run.folder).system == run.experiment.system
+    if same:
         run.adopt_experiment()
     else:
         run.start_afresh(run.live.key)

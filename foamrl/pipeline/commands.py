@@ -13,7 +13,7 @@ from foamrl.config.system import Recordings
 from foamrl.errors import InputError
 from foamrl.pipeline import collection, given, validation
 from foamrl.pipeline.ledger import Ledger
-from foamrl.pipeline.results import load_results, save_results, unvalidated_results
+from foamrl.pipeline.results import load_results, load_validated, save_results, unvalidated_results
 from foamrl.pipeline.run_folder import RESULTS, Run, default_folder, open_run, stored_experiment
 from foamrl.report.summary import Results
 from foamrl.storage import atomic
@@ -22,6 +22,7 @@ Overrides = Mapping[str, Any]
 TRAINING_KEYS = ("seed", "device", "threads", "hardware", "slurm")
 FIT_KEYS = ("surrogate", *TRAINING_KEYS)
 TRAIN_KEYS = ("agent", "objective", *TRAINING_KEYS)
+VALIDATE_KEYS = ("system", "hardware", "validation", "objective", "seed", *validation.PLACE_KEYS)
 
 
 def resolve(
@@ -121,7 +122,7 @@ def fit(
     experiment = stored_experiment(folder, overrides, FIT_KEYS)
     with open_run(folder, experiment, progress) as work, learning.repeatable_torch(experiment):
         with work.stage("fit"):
-            start = learning.current_surrogate(work) if blocks else None
+            start = work.surrogate if blocks else None
             learning.adopt_surrogate(work, learning.fit(work, start, blocks))
         work.adopt_experiment()
         return work.ledger
@@ -154,15 +155,32 @@ def validate(
     A policy is a function of the observation, an object with `act` and `reset`, or the path of an ONNX file,
     an action table or a run folder. It gets a run folder of its own.
     """
-    if policy is not None:
-        policy = given.resolve_policy(policy)
-        experiment, folder = resolve_given(source, policy, out, overrides)
-    elif out is not None or isinstance(source, Experiment):
-        raise InputError("Without a policy, give a run folder and no other folder for the output.")
-    else:
-        sections = ("system", "hardware", "validation", "objective", "seed", *validation.PLACE_KEYS)
-        folder = Path(source)
-        experiment = stored_experiment(folder, overrides or {}, sections)
+    experiment, folder, policy = resolve_validation(source, overrides or {}, policy, out)
+    return validate_in(folder, experiment, policy, keep_case, progress, objective)
+
+
+def resolve_validation(
+    source: Source, overrides: Overrides, policy: object, out: str | Path | None
+) -> tuple[Experiment, Path, object]:
+    """The experiment, the folder and the policy, if any, for `validate_in`."""
+    if policy is None:
+        if out is not None or isinstance(source, Experiment):
+            raise InputError("Without a policy, give a run folder and no other folder for the output.")
+        return stored_experiment(Path(source), overrides, VALIDATE_KEYS), Path(source), None
+    policy = given.resolve_policy(policy)
+    # A Python object lives in this process, and may keep state between its calls.
+    place = {} if isinstance(policy, Path) else {"executor": "local", "workers": 1}
+    return *resolve(source, out, None, {**overrides, **place}, False, name_for(given.name_of(policy))), policy
+
+
+def validate_in(
+    folder: Path,
+    experiment: Experiment,
+    policy: object,
+    keep_case: bool,
+    progress: Progress | None = None,
+    objective: RewardFunction | None = None,
+) -> Results:
     if keep_case and not isinstance(experiment.system, Flow):
         raise InputError("Only a flow has an OpenFOAM case to keep.")
     with open_run(folder, experiment, progress) as work:
@@ -178,28 +196,14 @@ def validate(
         return _conclude(work, validation.validate(work, keep_case))
 
 
-def resolve_given(
-    source: Source, policy: object, out: str | Path | None, overrides: Overrides | None
-) -> tuple[Experiment, Path]:
-    # A Python object lives in this process, and may keep state between its calls.
-    place = {} if isinstance(policy, Path) else {"executor": "local", "workers": 1}
-    return resolve(source, out, None, {**(overrides or {}), **place}, False, name_for(given.name_of(policy)))
-
-
 def report(folder: Path, beside: Path | None = None) -> Path:
     """Of whatever the folder holds. `beside` is another run, such as a model-free one, to show too."""
     from foamrl.report.page import write_report
 
-    other = (beside, validated_results_in(beside)) if beside else None
+    other = (beside, load_validated(beside)) if beside else None
     with open_run(folder, stored_experiment(folder, {}, ())) as work:
         results = load_results(folder) if (folder / RESULTS).exists() else unvalidated_results(work)
         return write_report(work.folder, results, work.ledger.surrogate, work.ledger.episodes, other)
-
-
-def validated_results_in(path: Path) -> Results:
-    if not (results := load_results(path))["validated"]:
-        raise InputError(f"{path} is not validated, so it has no result to compare.")
-    return results
 
 
 def compare(paths: Collection[Path], figure: Path) -> dict[str, Results]:
@@ -209,7 +213,7 @@ def compare(paths: Collection[Path], figure: Path) -> dict[str, Results]:
         raise InputError(f"{figure}: the figure must be a .png, .pdf or .svg file.")
     names = [path.absolute().name for path in paths]
     labels = names if len(set(names)) == len(names) else map(str, paths)
-    runs = {label: validated_results_in(path) for label, path in zip(labels, paths, strict=True)}
+    runs = {label: load_validated(path) for label, path in zip(labels, paths, strict=True)}
     with atomic(figure) as draft:
         comparison(runs).savefig(draft, dpi=100)
     return runs

@@ -30,9 +30,11 @@ class Executor(Protocol):
         """Drop what has not finished, and end its solvers."""
 
 
-def is_final(error: SolverError, attempts: int, retries: int) -> bool:
+def tries_again(job: Job, error: SolverError, attempts: int, retries: int) -> bool:
     """Episodes are deterministic, so one that diverged would diverge again."""
-    return isinstance(error, DivergedError) or attempts > retries
+    if again := attempts <= retries and not isinstance(error, DivergedError):
+        log.warning("%s will be tried again: %s", job.name, str(error).partition(" Its log")[0].strip())
+    return again
 
 
 class LocalExecutor:
@@ -85,9 +87,8 @@ class LocalExecutor:
             with env:
                 job.run(env, self._folder, step)
         except SolverError as error:
-            if self._closing.is_set() or is_final(error, attempts, self._retries):
+            if self._closing.is_set() or not tries_again(job, error, attempts, self._retries):
                 return error
-            log.warning("%s will be tried again: %s", job.name, str(error).partition(" Its log")[0].strip())
             return self._work(job, attempts + 1)
         finally:
             self._live.remove(env)

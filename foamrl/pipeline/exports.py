@@ -5,7 +5,7 @@ from pathlib import Path
 
 from foamrl.data.episodes import open_episode
 from foamrl.errors import InputError
-from foamrl.pipeline.commands import validated_results_in
+from foamrl.pipeline.results import load_validated
 
 
 def export(source: Path, onnx: Path | None, paraview: Path | None) -> Iterator[Path]:
@@ -23,5 +23,5 @@ def export(source: Path, onnx: Path | None, paraview: Path | None) -> Iterator[P
     if paraview:
         from foamrl.report.paraview import write_series
 
-        file = source if source.is_file() else source / validated_results_in(source)["controlled"]["files"][0]
+        file = source if source.is_file() else source / load_validated(source)["controlled"]["files"][0]
         yield write_series(open_episode(file), paraview)

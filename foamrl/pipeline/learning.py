@@ -89,12 +89,6 @@ def _model_file(run: Run, kind: str, *inputs: object) -> str:
     return f"models/{kind}-{key}.safetensors"
 
 
-def current_surrogate(run: Run) -> str:
-    if run.ledger.surrogate is None:
-        raise InputError(f"{run.folder} has no surrogate yet. Run `foamrl fit` first.")
-    return run.ledger.surrogate
-
-
 def load_surrogate(run: Run, file: str) -> Surrogate:
     return Surrogate.load(run.folder / file).to(device_of(run.experiment))
 
@@ -152,7 +146,7 @@ def train(run: Run, previous: Feedback | None = None, effort: float = 1.0, pace:
     )
     with run.stage("train"):
         if not (run.folder / file).exists():
-            surrogate = load_surrogate(run, current_surrogate(run))
+            surrogate = load_surrogate(run, run.surrogate)
             if not surrogate.spec.actions:
                 raise InputError("The system has no actuator, so there is no controller to train.")
             system = LatentSystem(surrogate, surrogate.dataset(run.load(run.ledger.episodes)), experiment)

@@ -54,6 +54,12 @@ class Ledger(BaseModel):
     def episodes(self) -> list[str]:
         return [*self.excitation, *self.on_policy]
 
+    def surrogate_in(self, folder: Path) -> str:
+        """The current surrogate's file. `folder` is for the message if there is none."""
+        if self.surrogate is None:
+            raise InputError(f"{folder} has no surrogate yet. Run `foamrl fit` first.")
+        return self.surrogate
+
     def save(self, folder: Path) -> None:
         write_text(folder / LEDGER, self.model_dump_json(indent=1))
 

@@ -36,7 +36,7 @@ class Excite(BaseModel, frozen=True):
         return Playback(excitation(random, spec, steps, self.offset))
 
 
-class Swing(BaseModel, frozen=True):
+class OpenLoop(BaseModel, frozen=True):
     """An open-loop sinusoid. The default is no control."""
 
     kind: Literal["sinusoid"] = "sinusoid"
@@ -89,7 +89,7 @@ class Given(BaseModel, frozen=True):
         return _Calling(getattr(given, "act", given), getattr(given, "reset", lambda: None))
 
 
-AnyPolicy = Feedback | Swing | Given
+AnyPolicy = Feedback | OpenLoop | Given
 
 
 @dataclass

@@ -89,3 +89,9 @@ def load_results(path: Path) -> Results:
     except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
         raise InputError(f"{file} is not a foamrl results file: {error!r}") from None
     return IMPLIED | results
+
+
+def load_validated(path: Path) -> Results:
+    if not (results := load_results(path))["validated"]:
+        raise InputError(f"{path} is not validated, so it has no result to show.")
+    return results

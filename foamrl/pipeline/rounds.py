@@ -12,7 +12,7 @@ from foamrl.control.gradient import imagine
 from foamrl.control.latent_system import LatentSystem
 from foamrl.errors import InputError
 from foamrl.pipeline.collection import training_job
-from foamrl.pipeline.learning import adopt_surrogate, current_surrogate, fit, load_surrogate, train
+from foamrl.pipeline.learning import adopt_surrogate, fit, load_surrogate, train
 from foamrl.pipeline.ledger import Round
 from foamrl.pipeline.policies import Feedback
 from foamrl.pipeline.run_folder import Run
@@ -122,7 +122,7 @@ def _deploy(run: Run, number: int, controller: Feedback) -> tuple[list[Episode],
             run.executor.anticipate(job)
         surrogate = None
         if config.scouts(number + 1):
-            surrogate = fit(run, current_surrogate(run), ["cae"], config.effort, warm=True)
+            surrogate = fit(run, run.surrogate, ["cae"], config.effort, warm=True)
         files = run.simulate(f"Deploying round {number + 1}", jobs)
         run.ledger.on_policy += files
     return run.load(files), surrogate
@@ -132,7 +132,7 @@ def _judge(run: Run, number: int, real_time: float, controller: Feedback, episod
     """Set what the surrogate expected of the episodes, from their first decision on, beside what happened."""
     experiment = run.experiment
     with run.stage("judge"):
-        surrogate = load_surrogate(run, current_surrogate(run))
+        surrogate = load_surrogate(run, run.surrogate)
         data = surrogate.dataset(episodes)
         system = LatentSystem(surrogate, data, experiment)
         firsts = system.starts[data.step[system.starts[:, 0]] == 0]

@@ -13,6 +13,7 @@ from foamrl.config import Experiment, load_experiment
 from foamrl.config.loading import RESOLVED, to_toml
 from foamrl.data.episodes import open_episode
 from foamrl.errors import InputError
+from foamrl.foam.folders import is_case
 from foamrl.pipeline.executor import Executor
 from foamrl.pipeline.jobs import Job
 from foamrl.pipeline.ledger import LEDGER, Ledger
@@ -78,6 +79,10 @@ class Run:
                 self._opened[file] = open_episode(self.folder / file)
         return [self._opened[file] for file in files]
 
+    @property
+    def surrogate(self) -> str:
+        return self.ledger.surrogate_in(self.folder)
+
     def adopt_experiment(self) -> None:
         write_text(self.folder / RESOLVED, to_toml(self.experiment))
 
@@ -106,10 +111,8 @@ def default_folder(experiment: Experiment, *marks: str) -> Path:
 @contextmanager
 def open_run(folder: Path, experiment: Experiment, progress: Progress | None = None) -> Iterator[Run]:
     folder = folder.absolute()
-    known = Ledger.exists_in(folder)
-    if not known and (
-        taken := [name for name in (RESOLVED, RESULTS, REPORT, FIGURES) if (folder / name).exists()]
-    ):
+    taken = [name for name in (RESOLVED, RESULTS, REPORT, FIGURES) if (folder / name).exists()]
+    if taken and not Ledger.exists_in(folder):
         raise InputError(f"{folder} is not a run folder, and its {taken[0]} would be overwritten.")
     check_outside_cases(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -121,7 +124,7 @@ def open_run(folder: Path, experiment: Experiment, progress: Progress | None = N
 def check_outside_cases(path: Path) -> None:
     """Refuse to write into a user's case."""
     for place in (path.resolve(), *path.resolve().parents):
-        if (place / "system" / "controlDict").exists():
+        if is_case(place):
             raise InputError(
                 f"{place} is an OpenFOAM case, and foamrl never writes into one. Give --out another place."
             )

@@ -1,6 +1,7 @@
 """Episodes as Slurm job arrays. What was submitted is on record, so another command can pick it up."""
 
 import logging
+import math
 import os
 import time
 from collections import Counter
@@ -14,7 +15,7 @@ from pydantic import BaseModel
 from foamrl.config import Experiment, Flow
 from foamrl.errors import DivergedError, FoamrlError, InputError, SolverError
 from foamrl.pipeline import slurm_queue
-from foamrl.pipeline.executor import Failures, is_final
+from foamrl.pipeline.executor import Failures, tries_again
 from foamrl.pipeline.jobs import Job
 from foamrl.storage import read_model, write_text
 from foamrl.systems.environments import open_system
@@ -75,7 +76,6 @@ def work(folder: Path, descriptions: list[str]) -> None:
 
 class SlurmExecutor:
     def __init__(self, folder: Path, experiment: Experiment) -> None:
-        slurm_queue.check_slurm(folder)
         self._folder, self._experiment, self._config = folder, experiment, experiment.slurm
         self._submitted = Submitted.load(folder)
         self._own: list[str] = []
@@ -90,11 +90,10 @@ class SlurmExecutor:
         if (states := slurm_queue.states()) is None:
             raise FoamrlError("Slurm does not answer: squeue failed.")
         known = self._submitted.episodes
-        if not (
-            jobs := [job for job in jobs if not slurm_queue.is_active(states.get(known.get(job.file, "")))]
-        ):
+        jobs = [job for job in jobs if not slurm_queue.is_active(states.get(known.get(job.file, "")))]
+        if not jobs:
             return []
-        size = -(-len(jobs) // self._config.array_size)
+        size = math.ceil(len(jobs) / self._config.array_size)
         bundles = [jobs[first : first + size] for first in range(0, len(jobs), size)]
         for job in jobs:
             _failure_file(self._folder, job.file).unlink(missing_ok=True)
@@ -124,11 +123,10 @@ class SlurmExecutor:
                 job_id = self._submitted.episodes[job.file]
                 error = failure_of(self._folder, job.file, job_id, states.get(job_id))
                 attempts[job.file] += 1
-                if is_final(error, attempts[job.file], self._experiment.retries):
-                    failures[job.file] = error
-                else:
-                    log.warning("%s will be tried again: %s", job.name, str(error).partition(" Its log")[0])
+                if tries_again(job, error, attempts[job.file], self._experiment.retries):
                     again.append(job)
+                else:
+                    failures[job.file] = error
             waiting, self._own = again, []
         return failures
 

@@ -43,7 +43,6 @@ def submit(
     **more: Any,
 ) -> list[str]:
     """The ids of the jobs, which form an array if there are several. `more` are sbatch options."""
-    check_slurm(folder)
     python = shlex.join([*slurm.container, "python"]) if slurm.container else None
     executor = submitit.SlurmExecutor(folder / FOLDER, python=python)
     options = {

@@ -1,5 +1,7 @@
 """The figures by which episodes are judged."""
 
+import math
+
 import numpy as np
 
 from foamrl.config import Objective
@@ -11,7 +13,7 @@ SETTLED_BAND = 0.05
 
 def judged_steps(episode: Episode) -> int:
     """An episode of training is judged by its last quarter."""
-    return -(-episode.steps // 4)
+    return math.ceil(episode.steps / 4)
 
 
 def episode_figures(episode: Episode, objective: Objective, window: int) -> Figures:

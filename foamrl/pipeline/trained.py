@@ -42,10 +42,8 @@ def make_latent_env(folder: str | Path) -> LatentEnv:
 
 def _latent_system(folder: Path, device: torch.device) -> tuple[LatentSystem, int]:
     ledger = Ledger.load(folder)
-    if ledger.surrogate is None:
-        raise InputError(f"{folder} has no surrogate yet. Run `foamrl fit` first.")
+    surrogate = Surrogate.load(folder / ledger.surrogate_in(folder)).to(device)
     experiment = load_experiment(folder)
-    surrogate = Surrogate.load(folder / ledger.surrogate).to(device)
     data = surrogate.dataset([open_episode(folder / file) for file in ledger.episodes])
     system = LatentSystem(surrogate, data, experiment)
     return system, experiment.system.steps_in(experiment.validation.duration)

@@ -5,7 +5,7 @@ import logging
 from foamrl.config import Hardware, load_experiment
 from foamrl.errors import InputError
 from foamrl.pipeline.jobs import Job
-from foamrl.pipeline.policies import AnyPolicy, Feedback, Swing
+from foamrl.pipeline.policies import AnyPolicy, Feedback, OpenLoop
 from foamrl.pipeline.results import save_results, validated_results
 from foamrl.pipeline.run_folder import Run
 from foamrl.report.summary import Results
@@ -20,9 +20,9 @@ PLACE_KEYS = ("workers", "executor", "retries", "slurm")
 INTERFACE_KEYS = ("probes", "probe_field", "sensors", "control_interval", "action_limit", "actuators")
 
 
-def validation_jobs(run: Run, controller: AnyPolicy = Swing()) -> list[Job]:
+def validation_jobs(run: Run, controller: AnyPolicy = OpenLoop()) -> list[Job]:
     """By default the uncontrolled reference, which depends on neither seed nor hardware."""
-    experiment, still = run.experiment, controller == Swing()
+    experiment, still = run.experiment, controller == OpenLoop()
     return [
         Job(
             name=f"validation/{'uncontrolled' if still else 'controlled'}-{index}",

@@ -1,10 +1,10 @@
 """What the studies share: training and test data, fitted variants of the surrogate, and errors of fields."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor
@@ -20,8 +20,7 @@ from foamrl.surrogate.model import Surrogate, SurrogateLayout
 from foamrl.surrogate.training import Lesson
 from foamrl.systems.episode import Episode
 from foamrl.systems.rollout import Tick
-
-log = logging.getLogger(__name__)
+from foamrl.systems.spec import FLOW_CHANNELS
 
 # Most snapshots that an error is taken over, and the longest free rollout in periods.
 SCORED, ROLLOUT_PERIODS = 160, 3
@@ -62,7 +61,7 @@ class Bench:
         by_channel = sample.transpose(0, 1).flatten(1)
         self.mean, self.range = sample.mean(0), (by_channel.amax(1) - by_channel.amin(1)).clamp(min=1e-12)
         channels = list(range(len(self.grid.channels)))
-        flow = self.grid.channels == ("u", "v", "p")
+        flow = self.grid.channels == FLOW_CHANNELS
         self.groups = {"all": channels, **({"pressure": [2], "velocity": [0, 1]} if flow else {})}
         self._first_stages: dict[object, tuple[torch.nn.Module, Tensor]] = {}
 
@@ -74,9 +73,8 @@ class Bench:
     def encoder(self, config: learning.Surrogate, repeat: int = 0) -> Fitting:
         """A surrogate with its encoder fitted. Variants that have the same first stage share it."""
         seed = seed_of(self.experiment.seed, "study", repeat)
-        model = Surrogate(SurrogateLayout(spec=self.spec, config=config, estimator=False), seed).to(
-            self.device
-        )
+        layout = SurrogateLayout(spec=self.spec, config=config, estimator=False)
+        model = Surrogate(layout, seed).to(self.device)
         fitting, lesson = Fitting(model, self.train, Hardware()), Lesson(seed, tick=self.tick)
         fitting.scale()
         key = (type(model.cae), config.features, config.cae, repeat)
@@ -121,16 +119,13 @@ class Bench:
         latents = model.encode(data)
 
         def over(windows: Tensor) -> Errors:
-            predicted, rows = (
-                free_rollouts(model, latents, data.ramp, windows.T).flatten(0, 1),
-                windows.T[self.context :].flatten(),
-            )
+            predicted = free_rollouts(model, latents, data.ramp, windows.T).flatten(0, 1)
+            rows = windows.T[self.context :].flatten()
             chosen = data.fields.thinned(torch.arange(len(rows), device=self.device), SCORED)
             return self.errors(model.decode(predicted[chosen], data.known[rows[chosen]]), data, rows[chosen])
 
-        return over(self.scored(data)), over(
-            data.fields.thinned(data.windows(self.context + self.horizon), SCORED)
-        )
+        long = data.fields.thinned(data.windows(self.context + self.horizon), SCORED)
+        return over(self.scored(data)), over(long)
 
     @property
     def horizon(self) -> int:
@@ -140,6 +135,9 @@ class Bench:
 
 
 def cell(errors: Errors, group: str = "all") -> str:
-    return f"{errors.rmse[group]:.1e} ({100 * errors.relative[group]:.2g}%)".replace("e-0", "e-").replace(
-        "1e+02%", "100%"
-    )
+    percent = float(f"{100 * errors.relative[group]:.2g}")
+    return f"{scientific(errors.rmse[group])} ({percent:g}%)"
+
+
+def scientific(value: float) -> str:
+    return np.format_float_scientific(value, precision=1, unique=False, exp_digits=1)

@@ -14,7 +14,7 @@ from foamrl.report.series import shown_quantities
 from foamrl.report.style import label, legend_above, panels
 from foamrl.report.summary import Table
 from foamrl.storage import seed_of
-from foamrl.studies.bench import Bench, Outcome
+from foamrl.studies.bench import Bench, Outcome, scientific
 from foamrl.surrogate.dataset import Dataset
 from foamrl.surrogate.estimator import Estimator
 from foamrl.surrogate.networks import Scaling, seeded
@@ -51,14 +51,8 @@ def actions(bench: Bench) -> Outcome:
             cells = (f"{values.mean():.1%} ± {values.std(ddof=1):.1%}" for values in measured[config].T)
             rows.append([f"{block.upper()} {mode}: {place}", *cells])
     header = ["Placement", "Reconstruction", "One step ahead", f"Rollout of {bench.horizon} steps"]
-    return Outcome(
-        {
-            f"Relative test error of the snapshot, mean ± deviation of {REPEATS} trainings": Table(
-                header, rows
-            )
-        },
-        {},
-    )
+    title = f"Relative test error of the snapshot, mean ± deviation of {REPEATS} trainings"
+    return Outcome({title: Table(header, rows)}, {})
 
 
 def _scalars(data: Dataset, episodes: Sequence[Episode]) -> Tensor:
@@ -75,10 +69,8 @@ def scalars(bench: Bench, train: Sequence[Episode], test: Sequence[Episode]) -> 
     columns = [bench.spec.quantities.index(name) for name in names]
     given, asked = _scalars(bench.train, train), _scalars(bench.test, test)
     field_scaling = Scaling(bench.mean.shape).to(bench.device)
-    scalar_scaling, target_scaling = (
-        Scaling([given.shape[1]]).to(bench.device),
-        Scaling([len(names)]).to(bench.device),
-    )
+    scalar_scaling = Scaling([given.shape[1]]).to(bench.device)
+    target_scaling = Scaling([len(names)]).to(bench.device)
     targets = bench.train.quantities[:, columns]
     field_scaling.fit(bench.train.fields[bench.train.fields.thinned(bench.train.rows)])
     scalar_scaling.fit(given)
@@ -104,10 +96,8 @@ def scalars(bench: Bench, train: Sequence[Episode], test: Sequence[Episode]) -> 
                 )
                 estimates.append(target_scaling.undo(torch.cat(list(parts))))
 
-        lesson, estimates = (
-            Lesson(seed_of(bench.experiment.seed, "scalars", repeat), plain=True),
-            list[Tensor](),
-        )
+        lesson = Lesson(seed_of(bench.experiment.seed, "scalars", repeat), plain=True)
+        estimates: list[Tensor] = []
         placed = config.model_copy(update={"placement": mode, "steps": EPOCHS * epoch})
         with seeded(lesson.seed):
             model = Estimator(bench.grid, given.shape[1], len(names), placed).to(bench.device)
@@ -122,9 +112,8 @@ def scalars(bench: Bench, train: Sequence[Episode], test: Sequence[Episode]) -> 
         log.info("The scalars at the %s", place)
         runs = [trained(mode, repeat) for repeat in range(REPEATS)]
         least = [min(history) for history, _ in runs]
-        table.rows.append(
-            [f"{mode}: {place}", f"{np.median(least):.1e}", f"{min(least):.1e} to {max(least):.1e}"]
-        )
+        low, median, high = map(scientific, np.percentile(least, [0, 50, 100]))
+        table.rows.append([f"{mode}: {place}", median, f"{low} to {high}"])
         curves.semilogy(
             range(1, EPOCHS + 1),
             np.median([history for history, _ in runs], 0),

@@ -57,9 +57,8 @@ def assess(surrogate: Surrogate, data: Dataset, hardware: Hardware) -> dict[str,
         score_quantities("estimator", surrogate.estimate(data.fields[now], ramp), now)
 
     horizon = min(surrogate.spec.steps_in(config.dynamics.horizon), int(data.step.max()) - context)
-    rows = data.fields.thinned(data.windows(context + 1 + horizon), SAMPLES)[
-        :, context - config.dynamics.warm_up :
-    ].T
+    windows = data.fields.thinned(data.windows(context + 1 + horizon), SAMPLES)
+    rows = windows[:, context - config.dynamics.warm_up :].T
     predicted, ahead = free_rollouts(surrogate, latents, data.ramp, rows), rows[config.dynamics.warm_up + 1 :]
     errors["lstm_step"] = _relative(predicted[0], latents[ahead[0]])
     errors["lstm_rollout"] = _relative(predicted, latents[ahead])

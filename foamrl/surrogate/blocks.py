@@ -12,12 +12,14 @@ class Block:
     modules: tuple[str, ...]
     rests_on: tuple[str, ...] = ()
     """The blocks whose output is this one's input."""
+    settings: tuple[str, ...] = ()
+    """What shapes it in `[surrogate]`, besides its own section and the recipe."""
 
 
 # In the order of training. Each name is also a section of `[surrogate]` and a method of `Fitting`.
 BLOCKS = {
-    "cae": Block(("cae",)),
-    "fae": Block(("fae",), ("cae",)),
+    "cae": Block(("cae",), settings=("encoder", "features")),
+    "fae": Block(("fae",), ("cae",), ("latent",)),
     "estimator": Block(("estimator",)),
     "heads": Block(("sensor_head", "reward_head"), ("fae",)),
     "observer": Block(("observer",), ("fae",)),
@@ -36,17 +38,15 @@ def keep_blocks(old: Surrogate, new: Surrogate, retrain: Collection[str]) -> lis
 
     Those are the ones named, the ones whose settings differ, and the ones that rest on either.
     """
-    stale = {name for name in BLOCKS if getattr(old.config, name) != getattr(new.config, name)} | set(retrain)
-    stale |= {"fae"} if old.config.latent != new.config.latent else set()
-    stale |= (
-        {"cae"}
-        if (old.config.encoder, old.config.features) != (new.config.encoder, new.config.features)
-        else set()
-    )
-    stale |= set(BLOCKS) if old.config.recipe != new.config.recipe else set()
     if old.layout.grid != new.layout.grid:
         raise InputError("surrogate.embedding changes every block. Fit without --block.")
-    stale |= {"estimator"} if old.estimator is None else set()
+
+    def differs(*keys: str) -> bool:
+        return any(getattr(old.config, key) != getattr(new.config, key) for key in keys)
+
+    stale = {name for name in BLOCKS if name in retrain or differs(name, "recipe", *BLOCKS[name].settings)}
+    if old.estimator is None:
+        stale.add("estimator")
     kept = list(SCALINGS)
     for name in blocks_of(new.layout):
         if stale & {name, *BLOCKS[name].rests_on}:

@@ -115,11 +115,8 @@ class Fitting:
         def loss(windows: Tensor) -> Tensor:
             return misfit(observer.network(seen(windows)), self.latents[windows[:, -1]])
 
-        observer, config, random = (
-            self.model.observer,
-            self.config.observer,
-            lesson.generator(self.rows.device),
-        )
+        observer, config = self.model.observer, self.config.observer
+        random = lesson.generator(self.rows.device)
         observer.history.scaling.load_state_dict(self.model.sensor_scaling.state_dict())
         spread = self.model.sensor_scaling.spread
         windows = self.data.windows(config.history + self.hardware.delay)
@@ -132,10 +129,8 @@ class Fitting:
         def loss() -> Tensor:
             rows = draw(windows, (config.members, config.batch), random).movedim(-1, 0)
             # No noise on the inputs: it would teach the model that small oscillations die by themselves.
-            latents, ahead = (
-                model.predict(self.latents[rows], self.data.ramp[rows]),
-                rows[config.warm_up + 1 :],
-            )
+            latents = model.predict(self.latents[rows], self.data.ramp[rows])
+            ahead = rows[config.warm_up + 1 :]
             # From [time, members, batch] to [rollouts, time].
             latents, ahead = latents.flatten(1, 2).transpose(0, 1), ahead.flatten(1, 2).T
             error = lesson.error(latents, self.latents[ahead])

@@ -119,10 +119,8 @@ class Surrogate(nn.Module):
         if not self.config.heads.moments:
             return inputs
         rows = inputs.flatten(0, -2)
-        u = (
-            self.decode(rows[:, : self.latent_size], ramp_end(rows[:, self.latent_size :]))[:, 0]
-            / self.field_scaling.spread[0, 0]
-        )
+        latent, ramp = rows[:, : self.latent_size], rows[:, self.latent_size :]
+        u = self.decode(latent, ramp_end(ramp))[:, 0] / self.field_scaling.spread[0, 0]
         level, slope = u.square(), (u.roll(1, 1) - u.roll(-1, 1)).square()
         moments = torch.stack(
             [(a * b).mean(1) for a, b in [(level, level), (level, slope), (slope, slope)]], 1

@@ -31,7 +31,7 @@ def mlp(sizes: Sequence[int], activation: type[nn.Module] = nn.SiLU) -> nn.Seque
 
 
 def halved(shape: Sequence[int], times: int) -> tuple[int, ...]:
-    return tuple(-(-points // 2**times) for points in shape)
+    return tuple(math.ceil(points / 2**times) for points in shape)
 
 
 def ridge(inputs: Tensor, targets: Tensor, penalty: float = 1e-3) -> tuple[Tensor, Tensor]:

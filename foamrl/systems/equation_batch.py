@@ -23,10 +23,8 @@ class EquationBatch(VectorEnv):
     def __init__(self, equation: EquationSystem, objective: Objective, steps: int, count: int) -> None:
         self._equation, self._objective, self._steps, self.num_envs = equation, objective, steps, count
         single = equation.environment(objective, steps)
-        self.single_observation_space, self.single_action_space = (
-            single.observation_space,
-            single.action_space,
-        )
+        self.single_observation_space = single.observation_space
+        self.single_action_space = single.action_space
         self.observation_space = batch_space(single.observation_space, count)
         self.action_space = batch_space(single.action_space, count)
         self._taken: int | None = None

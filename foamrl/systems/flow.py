@@ -17,7 +17,6 @@ from foamrl.foam.case import make_replayable
 from foamrl.foam.developed import STARTS, develop
 from foamrl.foam.dictionaries import FOREVER, in_space
 from foamrl.foam.installation import openfoam
-from foamrl.foam.readings import SNAPSHOT_CHANNELS
 from foamrl.storage import atomic, key_of, scratch_folder
 from foamrl.systems.live import LiveEnv, LiveSystem, Measurement
 from foamrl.systems.spec import Action, Grid, Spec
@@ -33,11 +32,8 @@ class FlowSystem(LiveSystem):
 
     def __init__(self, flow: Flow) -> None:
         self.developed = develop(openfoam(), flow)
-        survey, period, window = (
-            self.developed.case.survey,
-            flow.period or self.developed.spin_up.period,
-            flow.snapshot,
-        )
+        survey, window = self.developed.case.survey, flow.snapshot
+        period = flow.period or self.developed.spin_up.period
         # An adaptive step fits any interval, so that is only rounded to two digits or so.
         grain = 10.0 ** (math.floor(math.log10(period)) - 2) if survey.adaptive else survey.time_step
         interval = in_seconds(flow.control_interval, period, grain)
@@ -53,12 +49,7 @@ class FlowSystem(LiveSystem):
                 Action(name=name, unit=UNITS[a.kind], low=-flow.limit_of(a), high=flow.limit_of(a))
                 for name, a in flow.leaders.items()
             ),
-            field=Grid(
-                channels=SNAPSHOT_CHANNELS,
-                shape=window.points[::-1],
-                extent=(window.y, window.x),
-                plane=window.plane,
-            ),
+            field=Grid.of(window),
             quantities=flow.quantity_names,
             parameters={"reynolds": flow.reynolds} if isinstance(flow, BuiltinFlow) else {},
             control_interval=interval,
@@ -99,11 +90,9 @@ class FlowEnv(LiveEnv):
             raise InputError(f"The only option of reset is 'start', a whole number from 0 to {STARTS - 1}.")
         self.close()
         flow, case, keep = self.flow, self._live.developed.case, self._keep_case is not None
-        self._work, self._state = (
-            self._held.enter_context(scratch_folder()),
-            self._live.developed.state(int(start)),
-        )
-        write_interval = -(-self.steps // KEPT_FOLDERS) * flow.control_interval if keep else FOREVER
+        self._work = self._held.enter_context(scratch_folder())
+        self._state = self._live.developed.state(int(start))
+        write_interval = math.ceil(self.steps / KEPT_FOLDERS) * flow.control_interval if keep else FOREVER
         case.stage(self._work, flow, self._state, write_interval, text=keep)
         self.solver = Bridge(openfoam(), self._work, flow, case.survey, flow.control_interval)
         self._driven: list[np.ndarray] = []

@@ -61,7 +61,7 @@ class ForeignSystem(LiveSystem):
         )
 
     def environment(self, objective: Objective, steps: int, keep_case: Path | None = None) -> LiveEnv:
-        return ForeignEnv(_make(self._config), self.spec, objective, steps)
+        return ForeignEnv(_make(self._config), self, objective, steps)
 
     def training_start(self, random: np.random.Generator) -> float:
         return int(random.integers(Environment.MOST_VALIDATION_EPISODES, 2**31))
@@ -71,12 +71,12 @@ class ForeignSystem(LiveSystem):
 
 
 class ForeignEnv(LiveEnv):
-    def __init__(self, inner: gymnasium.Env, spec: Spec, objective: Objective, steps: int) -> None:
-        super().__init__(spec, objective, steps)
-        self._inner = inner
+    def __init__(self, inner: gymnasium.Env, live: ForeignSystem, objective: Objective, steps: int) -> None:
+        super().__init__(live.spec, objective, steps)
+        self._inner, self._live = inner, live
 
     def begin(self, options: dict[str, Any]) -> Measurement:
-        seed = int(options.pop("start", self.np_random.integers(Environment.MOST_VALIDATION_EPISODES, 2**31)))
+        seed = int(options.pop("start", self._live.training_start(self.np_random)))
         observation, _ = self._inner.reset(seed=seed, options=options or None)
         self._time = 0.0
         return Measurement(self._time, np.ravel(observation), NO_FIELD, np.full(1, np.nan))

@@ -1,7 +1,13 @@
 """What a system's data looks like. Episodes and models carry it, and models are built from it alone."""
 
+from typing import Self
+
 import numpy as np
 from pydantic import BaseModel
+
+from foamrl.config.system import Snapshot
+
+FLOW_CHANNELS = ("u", "v", "p")
 
 
 class Action(BaseModel, frozen=True):
@@ -28,6 +34,12 @@ class Grid(BaseModel, frozen=True):
     extent: tuple[tuple[float, float], ...]
     """First and last coordinate along each axis of `shape`."""
     plane: str = "xy"
+
+    @classmethod
+    def of(cls, window: Snapshot) -> Self:
+        """Of a flow's snapshots."""
+        shape, extent = window.points[::-1], (window.y, window.x)
+        return cls(channels=FLOW_CHANNELS, shape=shape, extent=extent, plane=window.plane)
 
     @property
     def coordinates(self) -> list[np.ndarray]:

@@ -124,6 +124,13 @@ def with_includes(case):
     (case / "0/U").write_text((case / "0/U").read_text().replace("fixedWalls", '"fixed.*"'))
 
 
+def with_settings_among_the_fields(case):
+    (case / "0/include").mkdir()
+    (case / "0/include/conditions").write_text("viscosity 0.01;\n")
+    with (case / "constant/transportProperties").open("a") as file:
+        file.write('#include "../0/include/conditions"\nnu $viscosity;\n')
+
+
 def packed(case):
     with (case / "system/controlDict").open("a") as file:
         file.write("writeFormat binary;")
@@ -147,7 +154,9 @@ def decomposed(case):
         shutil.rmtree(folder)
 
 
-@pytest.mark.parametrize("keep", [as_templates, with_includes, packed, decomposed])
+@pytest.mark.parametrize(
+    "keep", [as_templates, with_includes, with_settings_among_the_fields, packed, decomposed]
+)
 def test_a_case_gives_the_same_flow_however_it_is_kept(cavity, keep):
     clean = episode_of(cavity)
     keep(cavity)

@@ -1,0 +1,29 @@
+"""How OpenFOAM names the folders and files of a case."""
+
+import re
+from pathlib import Path
+
+# A file may be compressed, or kept as a template, and OpenFOAM reads it all the same.
+ENDINGS = ("", ".gz", ".orig")
+
+
+def time_of(name: str) -> float | None:
+    """The time that a folder's name stands for, if any."""
+    return float(name) if re.fullmatch(r"-?\d+\.?\d*(e[-+]?\d+)?", name) else None
+
+
+def has(folder: Path, name: str) -> bool:
+    return any((folder / f"{name}{ending}").is_file() for ending in ENDINGS)
+
+
+def is_state(folder: Path) -> bool:
+    """Whether it is a time folder with U and p."""
+    return time_of(folder.name) is not None and has(folder, "U") and has(folder, "p")
+
+
+def is_meshed(case: Path) -> bool:
+    return has(case / "constant" / "polyMesh", "faces")
+
+
+def is_case(folder: Path) -> bool:
+    return (folder / "system" / "controlDict").is_file()
