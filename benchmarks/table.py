@@ -1,4 +1,4 @@
-"""Every command and public function, on a small input and on larger ones. It takes about five minutes.
+"""Every command and public function, on a small input and on larger ones. It takes 15 minutes.
 
 python benchmarks/table.py
 
@@ -17,13 +17,14 @@ import torch
 from timing import command, seconds
 
 import foamrl
+from foamrl.config.loading import parse_overrides
 from foamrl.foam.installation import openfoam
 from foamrl.pipeline.ledger import Ledger
 
 PROBES = [[0.3 + 0.025 * column, 0.1 + 0.02 * row] for column in range(20) for row in range(10)]
 INPUTS = {
     "Small": [],
-    "10x episodes": ["collect.episodes=20"],
+    "10x episodes": ["collect.episodes=20", "rounds.budget=46"],
     "4x grid": ["system.snapshot.points=[128,64]"],
     "Fine mesh": ["system.mesh=fine"],
     "200 probes": [f"system.probes={PROBES}"],
@@ -32,15 +33,15 @@ INPUTS = {
 
 def commands(work, sets):
     """Seconds by name."""
-    run, options = (
-        work / "run",
-        [part for text in [*sets, "validation.episodes=1"] for part in ("--set", text)],
-    )
-    foamrl.make_env(
-        foamrl.load_experiment("cylinder", foamrl.config.loading.parse_overrides(sets), quick=True)
-    )
+    run, sets = work / "run", [*sets, "validation.episodes=1"]
+    quick = ["cylinder", "--quick", *(part for text in sets for part in ("--set", text))]
+    # The spin-up is made once, and is not timed.
+    foamrl.make_env(foamrl.load_experiment("cylinder", parse_overrides(sets), quick=True))
     calls = {
-        "collect": ["collect", "cylinder", "--quick", "--out", run, *options],
+        "run": ["run", *quick, "--out", work / "whole"],
+        "run, resumed": ["run", work / "whole"],
+        "baseline": ["baseline", "ppo", *quick, "--out", work / "ppo"],
+        "collect": ["collect", *quick, "--out", run],
         "fit": ["fit", run],
         "train": ["train", run],
         "validate": ["validate", run],
@@ -49,6 +50,7 @@ def commands(work, sets):
         "export --paraview": ["export", run, "--paraview", work / "series"],
         "compare": ["compare", run, "--out", work / "figure.png"],
         "status": ["status", run],
+        "study": ["study", "reduction", run, "--size", 10],
     }
     times = {name: command(*call)[0] for name, call in calls.items()}
     for index, file in enumerate(Ledger.load(run).episodes):
@@ -67,11 +69,8 @@ def commands(work, sets):
 
 def functions(work):
     run, action = work / "run", np.zeros(1, np.float32)
-    controller, latent, batch = (
-        foamrl.load_controller(run),
-        foamrl.make_latent_env(run),
-        foamrl.make_latent_vec_env(run),
-    )
+    controller = foamrl.load_controller(run)
+    latent, batch = foamrl.make_latent_env(run), foamrl.make_latent_vec_env(run)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(work / "controller.onnx", options)
@@ -118,8 +117,12 @@ with tempfile.TemporaryDirectory() as scratch:
         "foamrl --help": seconds(lambda: command("--help"), 4),
         "foamrl list": seconds(lambda: command("list"), 2),
         "foamrl doctor": command("doctor")[0],
+        "foamrl sweep, 2 small runs": command(
+            "sweep", "cylinder", "--quick", "--set", "validation.episodes=1", "--over", "seed=0,1",
+            "--out", Path(scratch, "sweep"),
+        )[0],
         "foamrl init, 12,225 cells": command("init", case, "--out", Path(scratch, "case.toml"))[0],
-    }
+    }  # fmt: skip
     print(f"\n| | Time | Against `import torch, stable_baselines3`, {yardstick:.2f} s |\n|---|---|---|")
     for name, time in others.items():
         print(f"| `{name}` | {time:.2f} s | {time / yardstick:.2f} |")

@@ -20,7 +20,7 @@ from foamrl.surrogate.assessment import assess, context_steps
 from foamrl.surrogate.blocks import BLOCKS, blocks_of, keep_blocks
 from foamrl.surrogate.fitting import Fitting
 from foamrl.surrogate.model import Surrogate, SurrogateLayout
-from foamrl.surrogate.training import Lesson
+from foamrl.surrogate.training import Lesson, threads
 from foamrl.systems.episode import Episode
 from foamrl.systems.spec import Spec
 
@@ -34,13 +34,8 @@ def device_of(experiment: Experiment) -> torch.device:
 @contextmanager
 def repeatable_torch(experiment: Experiment) -> Iterator[None]:
     """Results depend on the thread count, and on which of cuDNN's algorithms run."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(experiment.threads)
-    try:
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True):
-            yield
-    finally:
-        torch.set_num_threads(before)
+    with threads(experiment.threads), torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        yield
 
 
 def check_lengths(experiment: Experiment, spec: Spec) -> None:

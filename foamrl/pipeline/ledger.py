@@ -18,7 +18,7 @@ class Round(BaseModel):
     """Simulated time used up to and with this round's episodes."""
     predicted_return: float
     real_return: float
-    steps: int = 1
+    steps: int | None = None
     """How many both returns are summed over. 0.1.0 did not record it."""
     score: float
     """How the controller was judged in the real system: higher is better."""

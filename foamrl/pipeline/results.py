@@ -12,11 +12,15 @@ from foamrl.report.summary import Results
 from foamrl.storage import FORMAT_VERSION, check_format, write_text
 
 # The values of keys that 0.1.0 did not write: all its results were of a flow, and validated.
-IMPLIED = {"validated": True, "solver": "pimpleFoam", "time_unit": "s", "given": False}
+IMPLIED = {"validated": True, "solver": "pimpleFoam", "time_unit": "s", "given": False, "learning": {}}
 
 
 def unvalidated_results(run: Run) -> Results:
     """What is known of a run without a validation. Nothing in it says how well the controller works."""
+
+    def sections(*names: str) -> dict[str, Any]:
+        return experiment.model_dump(mode="json", include=set(names), exclude_none=True)
+
     experiment, ledger = run.experiment, run.ledger
     files = ledger.learned_from if ledger.controller else ledger.episodes
     training, steps, time, unit = [], 0, 0.0, "s"
@@ -40,9 +44,8 @@ def unvalidated_results(run: Run) -> Results:
         "rounds": [entry.model_dump() for entry in ledger.rounds],
         "training": training,
         "controller": ledger.controller and ledger.controller.model_dump(),
-        "conditions": experiment.model_dump(
-            mode="json", include={"system", "objective", "hardware", "validation"}, exclude_none=True
-        ),
+        "conditions": sections("system", "objective", "hardware", "validation"),
+        "learning": sections("collect", "rounds", "surrogate", "agent") if ledger.surrogate else {},
         "versions": {name: version(name) for name in ("foamrl", "torch")},
         "folder": ".",
         "case": None,

@@ -1,6 +1,7 @@
 """Pictures of snapshots. Panels that are compared share a colour scale."""
 
 import io
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from foamrl.report.style import WIDTH, Sides, label, panels, plain
 from foamrl.systems.episode import Episode
@@ -120,7 +121,7 @@ def _vorticity(episode: Episode, rows: np.ndarray) -> np.ndarray:
 def wakes(sides: Sides) -> bytes:
     """The vorticity of each side as an animated WebP. The axes are drawn once, and the frames pasted in."""
     first = next(iter(sides.values()))
-    grid, rows = _grid(first), np.arange(0, first.steps + 1, -(-first.steps // FRAMES))
+    grid, rows = _grid(first), np.arange(0, first.steps + 1, math.ceil(first.steps / FRAMES))
     movies = [_vorticity(episode, rows) for episode in sides.values()]
     limit = _limit(movies[0][::10], 96)
     figure, axes = _panels(grid, 1, len(sides))
@@ -134,30 +135,21 @@ def wakes(sides: Sides) -> bytes:
     canvas.draw()
     backdrop = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
     boxes = [panel.get_window_extent().extents.round().astype(int).tolist() for panel in axes[0]]
-    frames = []
+    frames, font = [], ImageFont.load_default(18)
     for index, row in enumerate(rows):
         frames.append(frame := backdrop.copy())
         for (left, bottom, right, top), movie in zip(boxes, movies, strict=True):
             colours = DIVERGING((movie[index, ::-1] / limit + 1) / 2, bytes=True)
-            picture = (
-                Image.fromarray(colours)
-                .convert("RGB")
-                .resize((right - left, top - bottom), Image.Resampling.BILINEAR)
+            picture = Image.fromarray(colours[..., :3]).resize(
+                (right - left, top - bottom), Image.Resampling.BILINEAR
             )
             frame.paste(picture, (left, frame.height - top))
-        # How far the episode has got.
-        frame.paste(
-            (31, 119, 180), (0, frame.height - 4, round(frame.width * row / first.steps), frame.height)
-        )
+        clock = f"t = {first.time[row]:.3g} {first.spec.time_unit}"
+        ImageDraw.Draw(frame).text((4, frame.height - 4), clock, "black", font, "ld")
     film = io.BytesIO()
+    quickly = {"quality": 70, "method": 0}
     frames[0].save(
-        film,
-        "WEBP",
-        save_all=True,
-        append_images=frames[1:],
-        duration=FRAME_MILLISECONDS,
-        quality=70,
-        method=0,
+        film, "WEBP", save_all=True, append_images=frames[1:], duration=FRAME_MILLISECONDS, **quickly
     )
     return film.getvalue()
 

@@ -1,5 +1,7 @@
 """The surrogate's free rollout against a real episode under the same actions."""
 
+import math
+
 import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -8,11 +10,13 @@ from foamrl.report.series import shown_quantities
 from foamrl.report.style import label, legend_above, panels
 from foamrl.surrogate.assessment import free_rollouts
 from foamrl.surrogate.model import Surrogate
+from foamrl.surrogate.training import threads
 from foamrl.systems.episode import Episode
 
 PERIODS, STARTS = 6, 32
 
 
+@threads(1)
 def forecast(surrogate: Surrogate, episode: Episode) -> Figure | None:
     """One rollout from the episode's start, and the error by horizon of many. None if it is too short."""
     spec, given = episode.spec, surrogate.dynamics.warm_up_steps + 1
@@ -21,7 +25,7 @@ def forecast(surrogate: Surrogate, episode: Episode) -> Figure | None:
     if horizon < 2:
         return None
     windows, latents = data.windows(given + horizon), surrogate.encode(data)
-    rows = windows[:: -(-len(windows) // STARTS)].T
+    rows = windows[:: math.ceil(len(windows) / STARTS)].T
     predicted, ahead = free_rollouts(surrogate, latents, data.ramp, rows), rows[given:]
     quantities = surrogate.quantities(predicted[:, 0], data.ramp[ahead[:, 0]])
 

@@ -4,9 +4,11 @@ import base64
 import io
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import tomli_w
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from foamrl.config import Objective
@@ -45,10 +47,21 @@ def write_report(
         errors=summary.errors_table(results["surrogate_errors"]),
         stages=summary.stages_table(results),
         pictures=pictures,
-        conditions=tomli_w.dumps(results["conditions"]),
+        conditions=tomli_w.dumps(_without_paths(results["conditions"])),
+        learning=tomli_w.dumps(results["learning"]),
     )
     write_text(place / REPORT, page)
     return place / REPORT
+
+
+def _without_paths(conditions: dict[str, Any]) -> dict[str, Any]:
+    """A report is passed around, so it names the user's case and data, and not where they are kept."""
+    system = dict(conditions["system"])
+    if "folder" in system:
+        system["folder"] = Path(system["folder"]).name
+    if "sources" in system:
+        system["sources"] = [Path(source).name for source in system["sources"]]
+    return conditions | {"system": system}
 
 
 def _sides(run: Path, results: Results, episodes: list[str], other: tuple[Path, Results] | None) -> Sides:
@@ -110,5 +123,7 @@ def _pictures(sides: Sides, results: Results, surrogate: Path | None) -> Iterato
 
 def _png(figure: Figure) -> bytes:
     picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=130, pil_kwargs={"compress_level": 3})
+    figure.set_dpi(130)
+    # `savefig` would draw it twice.
+    FigureCanvasAgg(figure).print_png(picture, pil_kwargs={"compress_level": 3})
     return picture.getvalue()

@@ -25,9 +25,8 @@ def write_series(episode: Episode, folder: Path) -> Path:
     if index.ndim == 1:
         kind, cells = "line", np.stack([index[:-1], index[1:]], 1)
     else:
-        corners = np.stack([index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]], -1).reshape(
-            -1, 4
-        )
+        around = [index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]]
+        corners = np.stack(around, -1).reshape(-1, 4)
         kind, cells = "quad", corners[episode.fields[episode.steps].any(0).ravel()[corners].all(1)]
 
     with atomic(folder) as draft:

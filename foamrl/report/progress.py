@@ -6,17 +6,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from foamrl.report.style import label, panels, plain
-from foamrl.report.summary import Results, is_flow
+from foamrl.report.summary import Results, data_used, is_flow, used_label
 
 
 def _used(results: Results, flows: bool) -> np.ndarray:
     """After each training episode: seconds of a flow, or else steps."""
-    time = np.array([episode["real_time"] for episode in results["training"]])
-    return time if flows else time * results["real_steps"] / (results["real_time"] or 1)
-
-
-def _used_label(flows: bool) -> str:
-    return "Simulated flow used, s" if flows else "Real steps used"
+    return data_used(results, np.array([episode["real_time"] for episode in results["training"]]), flows)
 
 
 def _outcomes(panel: Axes, results: Results, flows: bool, colour: str, name: str) -> None:
@@ -31,7 +26,7 @@ def _outcomes(panel: Axes, results: Results, flows: bool, colour: str, name: str
     panel.plot(used, list(map(outcome, results["training"])), color=colour, linewidth=1, alpha=0.7)
     if len(used) and results["validated"]:
         panel.plot(used[-1], outcome(results["controlled"]), "o", color=colour, label=plain(name))
-    panel.set(ylabel="Drag reduction" if flows else "Final reward per step", xlabel=_used_label(flows))
+    panel.set(ylabel="Drag reduction" if flows else "Final reward per step", xlabel=used_label(flows))
     panel.grid(alpha=0.3)
     if flows:
         panel.yaxis.set_major_formatter(PercentFormatter(1))
@@ -43,12 +38,12 @@ def learning(results: Results) -> Figure:
     figure, axes = panels(1 + bool(rounds), height=2.0, sharex=True)
     _outcomes(axes[0, 0], results, flows, "C0", "Validation")
     if rounds:
-        panel, scale = axes[1, 0], 1 if flows else results["real_steps"] / results["real_time"]
-        used = [scale * entry["real_time"] for entry in rounds]
+        panel, used = axes[1, 0], [data_used(results, entry["real_time"], flows) for entry in rounds]
         for kind, style in [("predicted", "C1s--"), ("real", "C0.-")]:
-            rewards = [entry[f"{kind}_return"] / entry.get("steps", 1) for entry in rounds]
+            rewards = [entry[f"{kind}_return"] / (entry.get("steps") or 1) for entry in rounds]
             panel.plot(used, rewards, style, fillstyle="none", label=kind.capitalize())
-        panel.set(ylabel="Round's reward per step", xlabel=_used_label(flows))
+        name = "Round's reward per step" if rounds[0].get("steps") else "Round's return"
+        panel.set(ylabel=name, xlabel=used_label(flows))
         panel.grid(alpha=0.3)
         panel.legend(frameon=False)
         axes[0, 0].set(xlabel="")
@@ -72,7 +67,7 @@ def comparison(runs: dict[str, Results]) -> Figure:
             axes[key].plot(used, mean, color=colour, linewidth=1)
             axes[key].fill_between(used, mean - spread, mean + spread, color=colour, alpha=0.15, linewidth=0)
             axes[key].set(
-                ylabel=f"{label(key).capitalize()}, mean ± standard deviation", xlabel=_used_label(flows)
+                ylabel=f"{label(key).capitalize()}, mean ± standard deviation", xlabel=used_label(flows)
             )
             axes[key].grid(alpha=0.3)
     axes["result"].set(title="Lines: training episodes. Dots: validation.")

@@ -15,6 +15,15 @@ FLOW_ROWS = {
     "action_rms": "Action RMS",
     "actuation_power": "Actuation power",
 }
+STAGES = {
+    "set-up": "Setting up",
+    "import": "Importing the data",
+    "collect": "Real episodes",
+    "fit": "Fitting the surrogate",
+    "train": "Training the agent",
+    "judge": "Judging the rounds",
+    "validate": "Validation",
+}
 
 
 @dataclass(frozen=True)
@@ -76,16 +85,19 @@ def verdict(results: Results) -> list[str]:
     if not results["validated"]:
         return [gain(results), cost(results)]
     config, unit = results["conditions"]["validation"], results["time_unit"]
-    episodes = f"{config['episodes']} x {config['duration']:g} {unit}"
-    scope = f"the last {config['window']:g} {unit} of {episodes}" if is_flow(results) else episodes
+    count = config["episodes"]
+    episodes = f"{count} episode{'s' * (count > 1)} of {config['duration']:g} {unit}"
+    scope = f"{episodes}, judged by the last {config['window']:g} {unit}" if is_flow(results) else episodes
     return [gain(results), f"{cost(results)} Validated in {results['solver']}: {scope}."]
 
 
 def figures_table(results: Results) -> Table:
     def cell(side: str, name: str) -> str:
         mean, spread = results[side][name], results[side]["spread"][name]
-        digits = 4 if abs(mean) < 10 else 2
-        return f"{mean:.{digits}f}" + (f" ± {spread:.{digits}f}" if len(results[side]["files"]) > 1 else "")
+        form = ".2f" if abs(mean) >= 10 or name in ("return", "settling_time") else ".4f"
+        if 0 < abs(mean) < 1e-3 and name not in FLOW_ROWS:
+            form = ".1e"
+        return f"{mean:{form}}" + (f" ± {spread:{form}}" if len(results[side]["files"]) > 1 else "")
 
     means = [name.removesuffix("_mean") for name in results["controlled"] if name.endswith("_mean")]
     shown = {"action", "reward", *(("cd", "cl", "power") if is_flow(results) else ())}
@@ -99,21 +111,28 @@ def figures_table(results: Results) -> Table:
     return Table(["Over episodes", "Uncontrolled", "Controlled"], rows)
 
 
+def data_used(results: Results, time: Any, flows: bool) -> Any:
+    """Simulated `time`, a number or an array, as seconds of a flow or else as steps."""
+    return time if flows else time * results["real_steps"] / (results["real_time"] or 1)
+
+
+def used_label(flows: bool) -> str:
+    return "Flow used, s" if flows else "Real steps used"
+
+
 def rounds_table(results: Results) -> Table:
+    flows = is_flow(results)
     rows = [
         [
             f"{entry['number'] + 1}{' (chosen)' if entry['chosen'] else ''}",
-            f"{entry['real_time']:g}",
+            f"{data_used(results, entry['real_time'], flows):g}",
             f"{entry['predicted_return']:.1f}",
             f"{entry['real_return']:.1f}",
             f"{entry['score']:.4f}",
         ]
         for entry in results["rounds"]
     ]
-    return Table(
-        ["Round", with_unit("Time used", results["time_unit"]), "Predicted return", "Real return", "Score"],
-        rows,
-    )
+    return Table(["Round", used_label(flows), "Predicted return", "Real return", "Score"], rows)
 
 
 def errors_table(errors: dict[str, float]) -> Table:
@@ -121,9 +140,8 @@ def errors_table(errors: dict[str, float]) -> Table:
 
 
 def stages_table(results: Results) -> Table:
-    return Table(
-        ["Stage", "Wall time, s"], [[name, f"{time:.1f}"] for name, time in results["stage_seconds"].items()]
-    )
+    rows = [[STAGES.get(name, name), f"{time:.1f}"] for name, time in results["stage_seconds"].items()]
+    return Table(["Stage", "Wall time, s"], rows)
 
 
 def comparison_table(runs: dict[str, Results]) -> Table:

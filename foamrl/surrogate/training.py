@@ -1,7 +1,8 @@
 """The one training loop, and the random draws that feed it."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -53,6 +54,17 @@ def optimise(module: nn.Module, loss: Callable[[], Tensor], training: Training, 
         optimiser.zero_grad()
         lesson.tick()
     module.requires_grad_(False)
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    """On a busy machine, threads that wait for each other make small networks many times slower."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def misfit(predicted: Tensor, true: Tensor) -> Tensor:

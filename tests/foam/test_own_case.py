@@ -85,6 +85,8 @@ def test_a_tutorial_goes_from_init_to_a_report_and_is_not_changed(tutorial, name
     assert np.array_equal(still.sensors[:6], controlled.sensors[:6])
     assert not np.array_equal(still.sensors[-1], controlled.sensors[-1])
     assert contents(case) == before
+    page = (tmp_path / "run/report.html").read_text()
+    assert case.name in page and case.parent.name not in page
 
 
 def test_adaptive_steps_land_on_control_times_and_the_clock_and_a_scalar_go_on(tutorial, tmp_path):

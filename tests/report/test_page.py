@@ -22,6 +22,7 @@ def test_the_report_gives_the_result_with_its_pictures_and_keeps_text_as_text(ru
     assert {path.stem for path in run_copy.glob("report-figures/*")} == FLOW_FIGURES
     assert page.count("src=") == page.count('src="data:image/') == len(FLOW_FIGURES)
     assert Image.open(run_copy / "report-figures/wakes.webp").n_frames == 51
+    assert "[system.body]" in page and "[agent.gradient]" in page
     assert "<script>" not in page and "&lt;script&gt;" in page
 
 
