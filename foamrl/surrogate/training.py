@@ -1,16 +1,23 @@
 """The one training loop, and the random draws that feed it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from foamrl.config.learning import Training
 from foamrl.errors import FoamrlError
 from foamrl.systems.rollout import Tick, no_tick
+
+# The function, since the class `Adam` imports torch's compiler, which takes as long as importing torch.
+_adam = partial(
+    adam, fused=True, amsgrad=False, beta1=0.9, beta2=0.99, weight_decay=0, eps=1e-8, maximize=False
+)
 
 
 @dataclass(frozen=True)
@@ -40,20 +47,23 @@ class Lesson:
 
 def optimise(module: nn.Module, loss: Callable[[], Tensor], training: Training, lesson: Lesson) -> None:
     """Adam, with a short rise and a cosine fall of the rate. All else stays frozen."""
-    parameters: Iterable[Tensor] = list(module.parameters())
-    optimiser = torch.optim.Adam(parameters, betas=(0.9, 0.99), fused=True)
-    steps = lesson.steps(training)
-    module.requires_grad_(True)
+    parameters: list[Tensor] = list(module.requires_grad_(True).parameters())
+    gradients, means, squares = ([torch.zeros_like(p) for p in parameters] for _ in range(3))
+    counts, steps = [p.new_zeros(()) for p in parameters], lesson.steps(training)
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        parameter.grad = gradient
     for step in range(steps):
         rise, fall = min(1, 10 * (step + 1) / steps), (1 + math.cos(math.pi * step / steps)) / 2
-        optimiser.param_groups[0]["lr"] = training.rate * lesson.pace * (1 if lesson.plain else rise * fall)
+        rate = training.rate * lesson.pace * (1 if lesson.plain else rise * fall)
         loss().backward()
         if not nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True).isfinite():
             raise FoamrlError(f"Training diverged at a learning rate of {training.rate:g}; try a lower one.")
-        optimiser.step()
-        optimiser.zero_grad()
+        with torch.no_grad():
+            _adam(parameters, gradients, means, squares, [], counts, lr=rate)
+            for gradient in gradients:
+                gradient.zero_()
         lesson.tick()
-    module.requires_grad_(False)
+    module.requires_grad_(False).zero_grad()
 
 
 @contextmanager
