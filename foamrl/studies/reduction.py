@@ -13,9 +13,9 @@ from foamrl.report.style import legend_above, panels
 from foamrl.report.summary import Table
 from foamrl.studies.bench import Bench, Errors, Outcome, cell
 from foamrl.surrogate.assessment import free_rollouts
-from foamrl.surrogate.autoencoders import pod
 from foamrl.surrogate.fitting import POD_SNAPSHOTS
 from foamrl.surrogate.model import Surrogate
+from foamrl.surrogate.pod import pod
 
 log = logging.getLogger(__name__)
 

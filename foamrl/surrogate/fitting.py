@@ -10,11 +10,12 @@ from torch import Tensor
 from foamrl.config import Hardware
 from foamrl.config.learning import Training
 from foamrl.errors import InputError
-from foamrl.surrogate.autoencoders import Cae, Pod
+from foamrl.surrogate.cae import Cae
 from foamrl.surrogate.dataset import Dataset
 from foamrl.surrogate.model import Surrogate
 from foamrl.surrogate.networks import Regressor
 from foamrl.surrogate.observer import SensorFaults
+from foamrl.surrogate.pod import Pod
 from foamrl.surrogate.training import Lesson, draw, misfit, optimise
 
 # Most snapshots that POD modes and linear readouts are solved from.

@@ -11,12 +11,14 @@ from torch import Tensor, nn
 
 from foamrl.config import learning
 from foamrl.errors import InputError
-from foamrl.surrogate.autoencoders import Cae, Fae, Pod
+from foamrl.surrogate.cae import Cae
 from foamrl.surrogate.dataset import Dataset, ramp_end
 from foamrl.surrogate.dynamics import DYNAMICS
 from foamrl.surrogate.estimator import Estimator
+from foamrl.surrogate.fae import Fae
 from foamrl.surrogate.networks import Regressor, Scaling, seeded
 from foamrl.surrogate.observer import Observer
+from foamrl.surrogate.pod import Pod
 from foamrl.surrogate.weights import load_weights, save_weights
 from foamrl.systems.episode import Episode
 from foamrl.systems.spec import Grid, Spec

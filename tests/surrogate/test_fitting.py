@@ -10,8 +10,8 @@ from foamrl import InputError
 from foamrl.config import Hardware, learning
 from foamrl.data.episodes import open_episode, save_episode
 from foamrl.surrogate.assessment import assess
-from foamrl.surrogate.autoencoders import Cae
 from foamrl.surrogate.blocks import keep_blocks
+from foamrl.surrogate.cae import Cae
 from foamrl.surrogate.dataset import Dataset
 from foamrl.surrogate.dynamics import Lstm
 from foamrl.surrogate.estimator import Estimator
