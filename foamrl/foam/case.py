@@ -62,7 +62,7 @@ class Case:
     def _replaces(self, state: Path, path: Path) -> bool:
         """What else the case's time folders hold stays, since its dictionaries may include that."""
         top, *inner = path.relative_to(self.folder).parts
-        if time_of(top) is None:
+        if time_of(top) is None or not (self.folder / top).is_dir():
             return False
         if not inner:
             return all(self._replaces(state, entry) for entry in path.iterdir())
