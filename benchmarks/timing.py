@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -31,14 +32,18 @@ def seconds(call, least=0.5):
 
 
 def command(*arguments):
-    """Wall seconds and peak memory in GB of `foamrl ARGUMENTS`."""
+    """Wall seconds and peak memory in GB of `foamrl ARGUMENTS`, which is killed after two hours."""
     began = time.perf_counter()
     with subprocess.Popen(
         [sys.executable, "-m", "foamrl", *map(str, arguments)],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
     ) as process:
+        limit = threading.Timer(7200, process.kill)
+        limit.daemon = True
+        limit.start()
         messages = process.stderr.read()
         _, status, usage = os.wait4(process.pid, 0)
+        limit.cancel()
     assert status == 0, messages.decode()
     return time.perf_counter() - began, usage.ru_maxrss / 1e6

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from timing import command, seconds_per_simulated_second
 
+from foamrl.report.summary import is_flow
+
 PUBLISHED_FLOW = 1216
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -28,8 +30,7 @@ for seed in arguments.seeds:
     controlled, flow = results["controlled"], results["real_time"]
     # The report is written straight after the results.
     report, before = (out / "report.html").stat(), (out / "results.json").stat()
-    row = {"Seed": seed, "Return": f"{controlled['return']:.4g}", "Steps": results["real_steps"]}
-    if "drag_reduction" in results:
+    if is_flow(results):
         row = {
             "Seed": seed,
             "Drag down": f"{results['drag_reduction']:.2%}",
@@ -38,6 +39,8 @@ for seed in arguments.seeds:
             "Net saving": f"{results['net_saving']:.2%}",
             "Flow, s": f"{flow:.0f}",
         }
+    else:
+        row = {"Seed": seed, "Return": f"{controlled['return']:.4g}", "Steps": results["real_steps"]}
     row |= {
         "Wall, s": f"{wall:.0f}",
         "Memory, GB": f"{memory:.1f}",
