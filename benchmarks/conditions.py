@@ -6,7 +6,7 @@ python benchmarks/conditions.py RUN
 import sys
 from pathlib import Path
 
-from foamrl.pipeline import commands
+from foamrl.commands import learning as commands
 
 CONDITIONS = [
     {"validation.duration": 40},

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import foamrl
-from foamrl.pipeline import commands
+from foamrl.commands import learning as commands
 
 EXPERIMENT = """
 base = "cylinder"

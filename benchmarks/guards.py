@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from foamrl.pipeline import commands
+from foamrl.commands import learning as commands
 
 # Overrides of `fit --block dynamics`, and of `train`.
 VARIANTS = {

@@ -17,7 +17,7 @@ import foamrl
 from foamrl.config import Hardware
 from foamrl.data.episodes import open_episode
 from foamrl.data.excitation import Sinusoid
-from foamrl.pipeline.ledger import Ledger
+from foamrl.runs.ledger import Ledger
 from foamrl.surrogate.fitting import Fitting
 from foamrl.surrogate.model import Surrogate
 from foamrl.surrogate.training import Lesson

@@ -19,7 +19,7 @@ from timing import command, seconds
 import foamrl
 from foamrl.config.loading import parse_overrides
 from foamrl.foam.installation import openfoam
-from foamrl.pipeline.ledger import Ledger
+from foamrl.runs.ledger import Ledger
 
 PROBES = [[0.3 + 0.025 * column, 0.1 + 0.02 * row] for column in range(20) for row in range(10)]
 INPUTS = {

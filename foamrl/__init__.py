@@ -11,11 +11,11 @@ from foamrl.errors import DivergedError, FoamrlError, InputError, SolverError
 _LAZY = {
     "load_experiment": "foamrl.config",
     "make_env": "foamrl.systems.environments",
-    "run": "foamrl.pipeline.commands",
-    "validate": "foamrl.pipeline.commands",
-    "load_controller": "foamrl.pipeline.trained",
-    "make_latent_env": "foamrl.pipeline.trained",
-    "make_latent_vec_env": "foamrl.pipeline.trained",
+    "run": "foamrl.commands.learning",
+    "validate": "foamrl.commands.learning",
+    "load_controller": "foamrl.commands.trained",
+    "make_latent_env": "foamrl.commands.trained",
+    "make_latent_vec_env": "foamrl.commands.trained",
     "load_episode": "foamrl.data.episodes",
 }
 __all__ = ["DivergedError", "FoamrlError", "InputError", "SolverError", *_LAZY]
@@ -33,6 +33,6 @@ for _name, _experiment in (_FLOWS | _EQUATIONS).items():
     gymnasium.register(
         f"foamrl/{_name}-v0",
         "foamrl.systems.environments:make_env",
-        vector_entry_point="foamrl.systems.environments:make_batch" if _name in _EQUATIONS else None,
+        vector_entry_point="foamrl.systems.equation_batch:make_batch" if _name in _EQUATIONS else None,
         kwargs={"experiment": _experiment},
     )

@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,6 +27,14 @@ Model = TypeVar("Model", bound=BaseModel)
 def key_of(*inputs: object) -> str:
     """A short digest of anything that serialises to JSON."""
     return hashlib.sha256(to_json(inputs)).hexdigest()[:12]
+
+
+@cache
+def code_digest(*patterns: str) -> str:
+    """Of the package's own files that match the patterns, so that what they made follows an edit."""
+    found = [sorted(Path(__file__).parent.glob(pattern)) for pattern in patterns]
+    assert all(found), patterns
+    return key_of([hashlib.sha256(path.read_bytes()).hexdigest() for paths in found for path in paths])
 
 
 def seed_of(*parts: int | str) -> int:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from foamrl.pipeline import commands
-from foamrl.pipeline.exports import export
+from foamrl.commands import learning as commands
+from foamrl.commands.exports import export
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

@@ -39,7 +39,7 @@ def run(
     submit: Submit = False,
 ) -> None:
     """Collect, fit, train, validate and report. Work that is already in the folder is reused."""
-    from foamrl.pipeline import commands
+    from foamrl.commands import learning as commands
 
     loaded, folder = commands.resolve(experiment, out, seed, overrides(sets), quick)
     if submit:
@@ -59,7 +59,7 @@ def collect(
     submit: Submit = False,
 ) -> None:
     """Collect episodes of excitation, on all cores or on Slurm."""
-    from foamrl.pipeline import commands
+    from foamrl.commands import learning as commands
 
     loaded, folder = commands.resolve(experiment, out, seed, overrides(sets), quick)
     with progress_bars() as progress:
@@ -73,7 +73,7 @@ def collect(
 @app.command("import")
 def import_data(experiment: Experiment, out: Out = None, sets: Set = None) -> None:
     """Make episodes from CSV logs, NumPy arrays or finished OpenFOAM runs, which the experiment lists."""
-    from foamrl.pipeline import commands
+    from foamrl.commands import learning as commands
 
     loaded, folder = commands.resolve(experiment, out, None, overrides(sets), False)
     ledger = commands.import_data(loaded, folder)
@@ -91,7 +91,7 @@ def fit(
     submit: Submit = False,
 ) -> None:
     """Fit the surrogate to a run's episodes."""
-    from foamrl.pipeline import commands
+    from foamrl.commands import learning as commands
 
     call = partial(commands.fit, folder.absolute(), overrides(sets), block or [])
     if submit:
@@ -107,7 +107,7 @@ def fit(
 @app.command()
 def train(folder: Folder, sets: Set = None, submit: Submit = False) -> None:
     """Train a controller inside a run's surrogate."""
-    from foamrl.pipeline import commands
+    from foamrl.commands import learning as commands
 
     call = partial(commands.train, folder.absolute(), overrides(sets))
     if submit:
@@ -133,7 +133,7 @@ def validate(
     out: Annotated[Path | None, typer.Option(help="With --policy, the run folder to make.")] = None,
 ) -> None:
     """Test a controller in the live system. --set takes it to other conditions."""
-    from foamrl.pipeline import commands
+    from foamrl.commands import learning as commands
 
     loaded, folder, resolved = commands.resolve_validation(source, overrides(sets), policy, out)
     with progress_bars() as progress:
@@ -149,7 +149,7 @@ def report(
     ] = None,
 ) -> None:
     """Write report.html of whatever a run holds."""
-    from foamrl.pipeline import commands
+    from foamrl.commands import learning as commands
 
     say(f"Report: {commands.report(folder, beside)}")
 
@@ -166,7 +166,7 @@ def baseline(
     quick: Quick = False,
 ) -> None:
     """Find a controller without a surrogate, and validate it in the same way."""
-    from foamrl.pipeline import commands
+    from foamrl.commands import learning as commands
 
     loaded, folder = commands.resolve(experiment, out, seed, overrides(sets), quick, mark=method)
     with progress_bars() as progress:
@@ -186,7 +186,8 @@ def sweep(
     submit: Submit = False,
 ) -> None:
     """Run every combination of some settings, and compare the results."""
-    from foamrl.pipeline import commands, sweeps
+    from foamrl.commands import learning as commands
+    from foamrl.commands import sweeps
 
     runs = sweeps.plan_sweep(experiment, over, out, overrides(sets), quick)
     folder = next(iter(runs)).parent
@@ -203,13 +204,13 @@ def sweep(
 @app.command()
 def status(folder: Folder) -> None:
     """Say what a run holds, and how its Slurm jobs stand."""
-    from foamrl.pipeline import submission
+    from foamrl.commands import submission
 
     say("\n".join(submission.status(folder)))
 
 
 def _submit(name: str, experiment: "config.Experiment", folder: Path, call: Callable[[], object]) -> None:
-    from foamrl.pipeline.submission import submit_command
+    from foamrl.commands.submission import submit_command
 
     job = submit_command(name, experiment, folder, call)
     say(f"Submitted Slurm job {job}. Follow it with: foamrl status {folder}")

@@ -19,7 +19,7 @@ def init(
     ] = None,
 ) -> None:
     """Write an experiment for your own case."""
-    from foamrl.pipeline.proposal import write_proposal
+    from foamrl.commands.proposal import write_proposal
 
     path = write_proposal(case, out)
     say(f"Wrote {path}. Check its actuators, sensors and reference values, then: foamrl run {path}")
@@ -31,7 +31,7 @@ def compare(
     out: Annotated[Path, typer.Option(help="The figure: .png, .pdf or .svg.")] = Path("comparison.png"),
 ) -> None:
     """Tabulate and plot the results of runs against the real data they used."""
-    from foamrl.pipeline import commands
+    from foamrl.commands import learning as commands
 
     show(summary.comparison_table(commands.compare(runs, out)))
     say(f"Figure: {out}")
@@ -48,7 +48,7 @@ def study(
     sets: Set = None,
 ) -> None:
     """Repeat one of the paper's comparisons of models on a run's episodes."""
-    from foamrl.pipeline.studies import run_study
+    from foamrl.commands.studies import run_study
 
     with progress_bars() as progress:
         tables, folder = run_study(name, runs, sizes or [], overrides(sets), progress)
@@ -68,7 +68,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a controller as ONNX, or an episode for ParaView."""
-    from foamrl.pipeline import exports
+    from foamrl.commands import exports
 
     for path in exports.export(source, onnx, paraview):
         say(f"Wrote {path}")
@@ -90,7 +90,7 @@ def doctor(
     ] = False,
 ) -> None:
     """Say what is installed, and what to do about what is not."""
-    from foamrl.pipeline.doctor import examine
+    from foamrl.commands.doctor import examine
 
     findings = list(examine(install))
     for finding in findings:

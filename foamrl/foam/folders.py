@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from foamrl.errors import InputError
+
 # A file may be compressed, or kept as a template, and OpenFOAM reads it all the same.
 ENDINGS = ("", ".gz", ".orig")
 
@@ -27,3 +29,12 @@ def is_meshed(case: Path) -> bool:
 
 def is_case(folder: Path) -> bool:
     return (folder / "system" / "controlDict").is_file()
+
+
+def check_outside_cases(path: Path) -> None:
+    """Refuse to write into a user's case."""
+    for place in (path.resolve(), *path.resolve().parents):
+        if is_case(place):
+            raise InputError(
+                f"{place} is an OpenFOAM case, and foamrl never writes into one. Give --out another place."
+            )

@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gymnasium.vector import VectorEnv
-
-from foamrl.config import Experiment, Flow, Hardware, Source, load_experiment
+from foamrl.config import Experiment, Flow, Source, load_experiment
 from foamrl.config.objective import RewardFunction
 from foamrl.config.system import Environment, Equation, System
 from foamrl.config.times import in_periods, in_seconds
@@ -61,24 +59,11 @@ def make_env(
     if render_mode is not None:
         # The error that Gymnasium and stable-baselines3 take to mean "try again without rendering".
         raise TypeError("make_env() got an unexpected keyword argument 'render_mode'")
-    loaded, live, steps = _open(experiment, overrides, objective, system)
+    loaded, live, steps = open_experiment(experiment, overrides, objective, system)
     return with_hardware(live.environment(loaded.objective, steps), loaded.hardware)
 
 
-def make_batch(
-    experiment: Source, num_envs: int = 1, overrides: Mapping[str, Any] | None = None, **system: Any
-) -> VectorEnv:
-    """What `gymnasium.make_vec` gives for an equation."""
-    from foamrl.systems.equation_batch import EquationBatch
-    from foamrl.systems.equations import EquationSystem
-
-    loaded, live, steps = _open(experiment, overrides, None, system)
-    if not isinstance(live, EquationSystem) or loaded.hardware != Hardware():
-        raise InputError('Only equations with perfect hardware are batched. Use vectorization_mode="sync".')
-    return EquationBatch(live, loaded.objective, steps, num_envs)
-
-
-def _open(
+def open_experiment(
     source: Source,
     overrides: Mapping[str, Any] | None,
     objective: RewardFunction | None,

@@ -1,5 +1,6 @@
 """Many episodes of an equation as a Gymnasium vector environment, advanced by one call of the solver."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
@@ -7,9 +8,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from foamrl.config import Objective
+from foamrl.config import Hardware, Objective, Source
 from foamrl.errors import InputError
 from foamrl.systems.actions import checked_action
+from foamrl.systems.environments import open_experiment
 from foamrl.systems.equations import EquationSystem
 from foamrl.systems.live import Measurement
 from foamrl.systems.objective import reward
@@ -66,3 +68,13 @@ class EquationBatch(VectorEnv):
         info = {"time": time, "field": now.field, **dict(zip(spec.quantities, now.quantities.T, strict=True))}
         masks = {f"_{key}": np.ones(self.num_envs, bool) for key in info}
         return np.hstack([now.sensors, spec.signals_at(time)], dtype=np.float32), info | masks
+
+
+def make_batch(
+    experiment: Source, num_envs: int = 1, overrides: Mapping[str, Any] | None = None, **system: Any
+) -> VectorEnv:
+    """What `gymnasium.make_vec` gives for an equation."""
+    loaded, live, steps = open_experiment(experiment, overrides, None, system)
+    if not isinstance(live, EquationSystem) or loaded.hardware != Hardware():
+        raise InputError('Only equations with perfect hardware are batched. Use vectorization_mode="sync".')
+    return EquationBatch(live, loaded.objective, steps, num_envs)

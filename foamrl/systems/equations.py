@@ -10,7 +10,7 @@ import numpy as np
 from foamrl.config import Objective
 from foamrl.config.system import Equation
 from foamrl.errors import DivergedError, InputError
-from foamrl.storage import cache_folder, key_of, make_once
+from foamrl.storage import cache_folder, code_digest, key_of, make_once
 from foamrl.systems import schemes
 from foamrl.systems.actions import checked_array
 from foamrl.systems.live import LiveEnv, LiveSystem, Measurement
@@ -34,7 +34,8 @@ class EquationSystem(LiveSystem):
         self.x = np.arange(config.points) * self.LENGTH / config.points
         self.shapes = self.actuator_shapes()
         self.sensors, self.key = np.array(config.sensor_points), key_of(config)
-        self.substeps = round(config.interval / TIME_STEP)
+        self.code = code_digest("systems/equations.py", "systems/schemes.py")
+        self._steps = round(config.interval / TIME_STEP)
         places = self.x[self.sensors].tolist()
         self.spec = Spec(
             sensors=tuple(f"u({x:.4g})" for x in places),
@@ -80,12 +81,14 @@ class EquationSystem(LiveSystem):
         if values is None:
             quantities = self.integrate(states.copy(), np.zeros_like(states), 1, time)
         else:
-            quantities = self.integrate(states, values @ self.shapes, self.substeps, time)
+            quantities = self.integrate(states, values @ self.shapes, self._steps, time)
         if not np.isfinite(quantities).all():
             raise DivergedError(f"The solution of {self.solver} diverged by t = {time:g}.")
         return Measurement(time, states[:, self.sensors] - self.target(time), states.copy(), quantities)
 
-    def environment(self, objective: Objective, steps: int, keep_case: Path | None = None) -> LiveEnv:
+    def environment(
+        self, objective: Objective, steps: int, keep_case: Path | None = None, substeps: int = 1
+    ) -> LiveEnv:
         return EquationEnv(self, objective, steps)
 
 

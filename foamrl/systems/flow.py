@@ -17,7 +17,7 @@ from foamrl.foam.case import make_replayable
 from foamrl.foam.developed import STARTS, develop
 from foamrl.foam.dictionaries import FOREVER, in_space
 from foamrl.foam.installation import openfoam
-from foamrl.storage import atomic, key_of, scratch_folder
+from foamrl.storage import atomic, code_digest, key_of, scratch_folder
 from foamrl.systems.live import LiveEnv, LiveSystem, Measurement
 from foamrl.systems.spec import Action, Grid, Spec
 
@@ -41,6 +41,7 @@ class FlowSystem(LiveSystem):
         self.key = key_of(
             self.flow.model_dump(exclude={"stall_seconds", "folder"}), self.developed.folder.name
         )
+        self.code = code_digest("systems/flow.py", "foam/bridge.*", "foam/readings.py")
         self.solver, self.spin_up_time = survey.program, self.developed.spin_up.simulated_time
         places = flow.sensor_places
         self.spec = Spec(
@@ -61,7 +62,9 @@ class FlowSystem(LiveSystem):
     def versions(self) -> dict[str, str]:
         return {"openfoam": openfoam().api}
 
-    def environment(self, objective: Objective, steps: int, keep_case: Path | None = None) -> "FlowEnv":
+    def environment(
+        self, objective: Objective, steps: int, keep_case: Path | None = None, substeps: int = 1
+    ) -> "FlowEnv":
         return FlowEnv(self, objective, steps, keep_case)
 
     def training_start(self, random: np.random.Generator) -> float:
@@ -89,6 +92,7 @@ class FlowEnv(LiveEnv):
         if options or start not in range(STARTS):
             raise InputError(f"The only option of reset is 'start', a whole number from 0 to {STARTS - 1}.")
         self.close()
+        self.start = f"phase {int(start)} of the developed flow"
         flow, case, keep = self.flow, self._live.developed.case, self._keep_case is not None
         self._work = self._held.enter_context(scratch_folder())
         self._state = self._live.developed.state(int(start))

@@ -13,7 +13,7 @@ import numpy as np
 from foamrl.config import Objective
 from foamrl.config.system import Environment
 from foamrl.errors import DivergedError, InputError
-from foamrl.storage import key_of
+from foamrl.storage import code_digest, key_of
 from foamrl.systems.live import NO_FIELD, LiveEnv, LiveSystem, Measurement
 from foamrl.systems.spec import Action, Spec
 
@@ -38,6 +38,7 @@ class ForeignSystem(LiveSystem):
 
     def __init__(self, config: Environment) -> None:
         self._config, self.solver = config, config.environment
+        self.code = code_digest("systems/foreign.py")
         with closing(_make(config)) as env:
             seen, driven = env.observation_space, env.action_space
             self.key = key_of(config, _source_digest(env))
@@ -60,7 +61,9 @@ class ForeignSystem(LiveSystem):
             time_unit="steps",
         )
 
-    def environment(self, objective: Objective, steps: int, keep_case: Path | None = None) -> LiveEnv:
+    def environment(
+        self, objective: Objective, steps: int, keep_case: Path | None = None, substeps: int = 1
+    ) -> LiveEnv:
         return ForeignEnv(_make(self._config), self, objective, steps)
 
     def training_start(self, random: np.random.Generator) -> float:

@@ -30,6 +30,9 @@ class Measurement:
 class LiveEnv(gymnasium.Env[np.ndarray, np.ndarray], ABC):
     """The observation is the sensors, then the signals. `info` has `time`, `field` and each quantity."""
 
+    start: str
+    """Where the episode started, in words. `begin` sets it."""
+
     def __init__(self, spec: Spec, objective: Objective, steps: int) -> None:
         self.system, self.objective, self.steps = spec, objective, steps
         self.observation_space = gymnasium.spaces.Box(
@@ -85,17 +88,23 @@ class LiveSystem(ABC):
 
     spec: Spec
     key: str
-    """A digest of everything about it that affects an episode."""
+    """A digest of its settings and input files, as far as they affect an episode."""
+    code: str
+    """A digest of the code that simulates it."""
     solver: str
     """What controllers are validated in, as in "Validated in pimpleFoam"."""
     spin_up_time = 0.0
+    substeps: tuple[int, ...] = (1,)
+    """The factors by which its time step can be divided, to be tried in turn if an episode diverges."""
 
     @property
     def versions(self) -> dict[str, str]:
         return {}
 
     @abstractmethod
-    def environment(self, objective: Objective, steps: int, keep_case: Path | None = None) -> LiveEnv: ...
+    def environment(
+        self, objective: Objective, steps: int, keep_case: Path | None = None, substeps: int = 1
+    ) -> LiveEnv: ...
 
     @abstractmethod
     def training_start(self, random: np.random.Generator) -> float:

@@ -59,6 +59,10 @@ class Spec(BaseModel, frozen=True):
     positions: tuple[tuple[float, ...], ...] = ()
     """Of the sensors on the field's axes, x first, where they are known."""
     time_unit: str = "s"
+    averaged: bool = False
+    """Whether a reading is the sensor's mean over the last control interval, not its value at the end."""
+    spread: tuple[float, ...] = ()
+    """Each sensor's standard deviation without control, where it has been measured."""
 
     @property
     def known(self) -> int:

@@ -9,10 +9,10 @@ import pytest
 
 import foamrl
 from foamrl import InputError, SolverError
+from foamrl.commands.proposal import write_proposal
 from foamrl.data.excitation import Sinusoid
 from foamrl.foam.case import prepare_own
 from foamrl.foam.installation import openfoam
-from foamrl.pipeline.proposal import write_proposal
 from foamrl.systems.environments import open_system
 from foamrl.systems.rollout import rollout
 

@@ -6,7 +6,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from foamrl import InputError
-from foamrl.pipeline import commands
+from foamrl.commands import learning as commands
 
 FLOW_FIGURES = {
     "histories", "wakes", "pressure-statistics", "pressure-evolution", "lift-spectra",

@@ -5,8 +5,8 @@ import pytest
 
 import foamrl
 from foamrl import InputError
-from foamrl.pipeline import commands
-from foamrl.pipeline.studies import run_study
+from foamrl.commands import learning as commands
+from foamrl.commands.studies import run_study
 
 BRIEF = {"surrogate": {"cae": {"steps": 30}, "fae": {"steps": 10}, "dynamics": {"steps": 10}}}
 

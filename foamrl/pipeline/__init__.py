@@ -1,1 +1,0 @@
-"""The run folder, the stages, and the rounds that join them."""

@@ -1,0 +1,1 @@
+"""The stages: each makes a record from records and settings."""

@@ -1,0 +1,220 @@
+import json
+import os
+import runpy
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import foamrl
+from foamrl import InputError
+from foamrl.commands import learning as commands
+from foamrl.runs.ledger import Ledger
+from foamrl.stages.rounds import plan_rounds
+from foamrl.stages.run_folder import open_run
+from foamrl.systems.flow import TRAINING_STARTS, VALIDATION_STARTS
+
+
+def results_of(folder):
+    return json.loads((folder / "results.json").read_text())
+
+
+def stamps(folder):
+    files = [*folder.glob("*/*.h5"), *folder.glob("models/*")]
+    return {path.relative_to(folder): path.stat().st_mtime_ns for path in files}
+
+
+def test_the_results_are_what_the_loaded_controller_does_in_the_solver(finished_run):
+    results, controller = results_of(finished_run), foamrl.load_controller(finished_run)
+    with foamrl.make_env(finished_run) as env:
+        observation, _ = env.reset(options={"start": VALIDATION_STARTS[0]})
+        controller.reset()
+        rewards, drags = [], []
+        for _ in range(50):
+            observation, reward, _, _, info = env.step(controller.act(observation))
+            rewards.append(reward)
+            drags.append(info["cd"])
+    first = results["controlled"]["episodes"][0]
+    assert (first["return"], first["cd_mean"]) == pytest.approx((sum(rewards), np.mean(drags[-25:])))
+    assert results["controlled"]["cl_std"] < results["uncontrolled"]["cl_std"]
+
+
+def test_all_flow_is_counted_and_the_best_round_is_kept(finished_run):
+
+    results, files = results_of(finished_run), list(finished_run.glob("episodes/*.h5"))
+    assert results["real_steps"] == sum(foamrl.load_episode(file).steps for file in files) == 250
+    assert results["real_time"] == 10
+    jobs = {file.name: json.loads(h5py.File(file).attrs["origin"]) for file in files}
+    assert all(job["start"] in TRAINING_STARTS for job in jobs.values())
+    best = max(results["rounds"], key=lambda entry: entry["score"])
+    (job,) = (job for name, job in jobs.items() if name.startswith(f"round{best['number'] + 1}-"))
+    assert best["chosen"] and job["policy"]["digest"] == results["controller"]["digest"]
+
+
+def test_running_again_redoes_nothing(run_copy):
+    before, results = stamps(run_copy), results_of(run_copy)
+    assert foamrl.run(run_copy)["controlled"] == results["controlled"]
+    assert stamps(run_copy) == before
+
+
+def test_after_ctrl_c_no_solver_is_left_and_the_run_resumes_to_the_same_result(
+    finished_run, tmp_path, wait_until, alive
+):
+    folder = tmp_path / "interrupted"
+    command = [
+        sys.executable,
+        "-m",
+        "foamrl",
+        "run",
+        "cylinder",
+        "--quick",
+        "--out",
+        folder,
+        "--set",
+        "workers=1",
+    ]
+
+    def solvers():
+        return [
+            pid
+            for path in Path(f"/proc/{python.pid}/task").glob("*/children")
+            for pid in path.read_text().split()
+        ]
+
+    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True) as python:
+        try:
+            wait_until(lambda: list(folder.glob("episodes/*.h5")))
+            running = wait_until(solvers)
+            os.killpg(python.pid, signal.SIGINT)
+            assert python.wait(20) == 130
+        finally:
+            python.kill()
+        assert "Traceback" not in python.stderr.read()
+    assert not any(map(alive, running))
+    finished = stamps(folder)
+    assert all(foamrl.load_episode(folder / file).steps == 50 for file in finished)
+
+    resumed, straight = (
+        foamrl.run("cylinder", folder, overrides={"workers": 1}, quick=True),
+        results_of(finished_run),
+    )
+    assert finished.items() <= stamps(folder).items()
+    assert all(
+        resumed[key] == straight[key] for key in ("controller", "controlled", "uncontrolled", "rounds")
+    )
+
+
+def test_after_kill_9_at_random_moments_nothing_is_lost(finished_run, tmp_path):
+    kill_and_resume = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "kills.py"))[
+        "kill_and_resume"
+    ]
+    assert len(kill_and_resume(tmp_path / "killed", finished_run, kills=3, longest=12)) == 3
+
+
+def test_a_subset_of_the_probes_needs_no_new_flow(run_copy, cli):
+    episodes = set(run_copy.glob("episodes/*"))
+    without_foam = {**os.environ, "FOAMRL_CACHE": str(run_copy / "no cache"), "PATH": ""}
+    fit = cli(
+        "fit", run_copy, "--block", "observer", "--set", "surrogate.observer.probes=[0,2]", env=without_foam
+    )
+    assert "lstm_rollout" in fit.stdout, fit.stderr
+    assert cli("train", run_copy, "--set", "agent.learner=td3", env=without_foam).returncode == 0
+    assert set(run_copy.glob("episodes/*")) == episodes
+    assert not (run_copy / "no cache").exists()
+    assert not (run_copy / "results.json").exists()
+
+    def action(scrambled):
+        controller = foamrl.load_controller(run_copy)
+        readings = foamrl.load_episode(min(episodes)).sensors[:10]
+        readings[:, scrambled] = 0
+        return [controller.act(reading) for reading in readings][-1]
+
+    assert action([]) == action([1, *range(3, 12)]) != action([0])
+    assert "Drag" in cli("validate", run_copy).stdout
+    assert results_of(run_copy)["method"] == "td3"
+
+
+def test_other_conditions_leave_the_runs_own_results(run_copy):
+    before = [(run_copy / name).read_text() for name in ("results.json", "experiment.toml")]
+    results = commands.validate(run_copy, {"system.reynolds": 120, "validation.episodes": 1}, keep_case=True)
+    assert [(run_copy / name).read_text() for name in ("results.json", "experiment.toml")] == before
+    assert results_of(run_copy / results["folder"]) == results
+    assert results["uncontrolled"]["cl_std"] > 1.1 * results_of(run_copy)["uncontrolled"]["cl_std"]
+    assert (run_copy / results["case"] / "log.pimpleFoam").exists()
+
+
+def test_one_round_is_offline_and_the_field_reward_trains(run_copy):
+    small = {"reward": "field", "estimator": {"channels": [4, 4, 4], "hidden": [8]}}
+    overrides = {"rounds.limit": 1, "surrogate": small, "agent.gradient": {"steps": 2, "batch": 2}}
+    results = foamrl.run(run_copy, overrides=overrides)
+    assert (results["real_time"], results["rounds"]) == (4, [])
+    assert "estimator_cd" in results["surrogate_errors"]
+
+
+def test_rounds_stop_at_their_goal(run_copy):
+    results = foamrl.run(
+        run_copy, overrides={"rounds.scouting": [], "rounds.goal": {"cl_std": 10, "cl_mean": 10}}
+    )
+    assert (len(results["rounds"]), results["real_time"]) == (1, 6)
+
+
+def test_rounds_stop_when_improvement_ends(run_copy):
+    # A policy that does not move from its first weights differs between rounds by chance alone.
+    idle = {"rounds": {"patience": 1, "budget": 40}, "agent.gradient": {"steps": 1, "rate": 1e-9}}
+    scores = [entry["score"] for entry in foamrl.run(run_copy, overrides=idle)["rounds"]]
+    assert scores[:-1] == sorted(scores[:-1]) and scores[-1] < scores[-2]
+
+
+def test_collecting_more_keeps_the_controller_and_another_system_does_not_mix(run_copy):
+    before = Ledger.load(run_copy)
+    more = commands.collect(foamrl.load_experiment(run_copy, {"collect.episodes": 3}), run_copy)
+    assert set(more.episodes) > set(before.episodes) and more.controller == before.controller
+    assert commands.validate(run_copy, {}, keep_case=False)["real_time"] == 10
+    other = commands.collect(foamrl.load_experiment(run_copy, {"system.action_limit": 4}), run_copy)
+    assert not set(other.episodes) & set(more.episodes) and other.controller is None
+    assert all((run_copy / file).exists() for file in more.episodes)
+
+
+def test_rounds_never_pass_the_budget():
+    settings = {
+        "collect": {"episodes": 2, "duration": 3},
+        "rounds": {"budget": 21, "scouting": [2], "duration": 4, "episodes": 1},
+    }
+    assert plan_rounds(foamrl.load_experiment("cylinder", settings)) == [8, 12, 16, 20]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        ({"rounds.budget": 1}, "more than rounds.budget"),
+        ({"collect.duration": 0.2}, "collect.duration leaves"),
+        ({"system.probes": [[9, 9]]}, "outside the mesh"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_changes(run_copy, overrides, cause):
+    before = stamps(run_copy), results_of(run_copy), Ledger.load(run_copy).controller
+    with pytest.raises(InputError, match=cause):
+        foamrl.run(run_copy, overrides=overrides)
+    assert (stamps(run_copy), results_of(run_copy), Ledger.load(run_copy).controller) == before
+
+
+def test_a_stage_refuses_settings_that_it_cannot_honour(run_copy):
+    with pytest.raises(InputError, match="no effect"):
+        commands.train(run_copy, {"surrogate.latent": 8})
+    with pytest.raises(InputError, match="control_interval cannot change"):
+        commands.validate(run_copy, {"system.control_interval": 0.02}, keep_case=False)
+
+
+def test_a_users_own_files_are_not_overwritten(tmp_path):
+    Path(tmp_path, "experiment.toml").write_text('base = "cylinder"  # mine')
+    with pytest.raises(InputError, match="would be overwritten"):
+        foamrl.run(tmp_path / "experiment.toml", tmp_path)
+
+
+def test_a_second_process_is_refused(run_copy, coarse, cli):
+    with open_run(run_copy, coarse):
+        assert "Another foamrl process" in cli("report", run_copy).stderr
