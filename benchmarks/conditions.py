@@ -6,7 +6,7 @@ python benchmarks/conditions.py RUN
 import sys
 from pathlib import Path
 
-from foamrl.commands import learning as commands
+from foamrl.commands import judging
 
 CONDITIONS = [
     {"validation.duration": 40},
@@ -24,7 +24,7 @@ CONDITIONS = [
 
 print("| `--set` | Drag down | Cl std, uncontrolled | Cl std | Cl mean |")
 for condition in CONDITIONS:
-    results = commands.validate(Path(sys.argv[1]), {"validation.episodes": 1, **condition}, keep_case=False)
+    results = judging.validate(Path(sys.argv[1]), {"validation.episodes": 1, **condition}, keep_case=False)
     ((key, value),), still, controlled = condition.items(), results["uncontrolled"], results["controlled"]
     print(
         f"| `{key}={value}` | {results['drag_reduction']:.2%} | {still['cl_std']:.3f} "

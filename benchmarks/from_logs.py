@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import foamrl
-from foamrl.commands import learning as commands
+from foamrl.commands import learning
 
 EXPERIMENT = """
 base = "cylinder"
@@ -23,7 +23,7 @@ quantities = { cd = "Cd", cl = "Cl" }
 
 folder = Path(sys.argv[1])
 excited = foamrl.load_experiment("cylinder", {"collect": {"episodes": 4, "duration": 15}})
-for index, file in enumerate(commands.collect(excited, folder / "source").episodes):
+for index, file in enumerate(learning.collect(excited, folder / "source").episodes):
     episode = foamrl.load_episode(folder / "source" / file)
     table = np.c_[
         episode.time, episode.sensors, 5 * np.r_[0, episode.actions[:, 0]], episode.quantities[:, :2]

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from foamrl.commands import learning as commands
+from foamrl.commands import judging, learning
 
 # Overrides of `fit --block dynamics`, and of `train`.
 VARIANTS = {
@@ -23,8 +23,8 @@ for label, (fit, train) in VARIANTS.items():
     for run in sys.argv[1:]:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(shutil.copytree(run, Path(scratch, "run")))
-            commands.fit(folder, fit, ["dynamics"])
-            commands.train(folder, train)
-            results = commands.validate(folder, {"validation.episodes": 1}, keep_case=False)
+            learning.fit(folder, fit, ["dynamics"])
+            learning.train(folder, train)
+            results = judging.validate(folder, {"validation.episodes": 1}, keep_case=False)
         cells.append(f"{results['drag_reduction']:.2%}, {results['controlled']['cl_std']:.3f}")
     print(f"| {label} | {' | '.join(cells)} |", flush=True)

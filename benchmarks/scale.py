@@ -15,9 +15,10 @@ from timing import command
 
 import foamrl
 from foamrl.config import Hardware
-from foamrl.data.episodes import open_episode
+from foamrl.data.episodes import save_episode
 from foamrl.data.excitation import Sinusoid
-from foamrl.runs.ledger import Ledger
+from foamrl.runs.folder import RunFolder
+from foamrl.runs.writing import open_run
 from foamrl.surrogate.fitting import Fitting
 from foamrl.surrogate.model import Surrogate
 from foamrl.surrogate.training import Lesson
@@ -27,24 +28,27 @@ from foamrl.systems.rollout import rollout
 def enlarged(run, folder, enough):
     """A copy of the run with its episodes repeated as new files, until `enough(copies, bytes)`."""
     shutil.copytree(run, folder)
-    ledger, copies = Ledger.load(folder), 1
-    originals, size = ledger.episodes, sum((folder / file).stat().st_size for file in ledger.episodes)
-    while not enough(copies, copies * size):
-        for file in originals:
-            ledger.on_policy.append(file.replace(".h5", f"-{copies}.h5"))
-            shutil.copyfile(folder / file, folder / ledger.on_policy[-1])
-        copies += 1
-    ledger.save(folder)
+    with open_run(folder) as work:
+        data, copies, more = work.ledger.data, 1, []
+        size = sum((folder / file).stat().st_size for file in data.episodes)
+        while not enough(copies, copies * size):
+            for file in data.episodes:
+                episode = foamrl.load_episode(folder / file)
+                # An exact repeat would be left out of the dataset.
+                episode.sensors[0, 0] += 1e-6 * copies
+                more.append(file.replace(".h5", f"-{copies}.h5"))
+                save_episode(folder / more[-1], episode)
+            copies += 1
+        data = data.model_copy(update={"on_policy": (*data.on_policy, *more)})
+        work.point_to(work.experiment(), data, work.surrogate, work.ledger.current)
     return folder
 
 
 def epoch(folder):
     """Seconds for the CAE to see as many snapshots as there are, and for all of them to be encoded."""
-    ledger, began = Ledger.load(folder), time.perf_counter()
-    model = Surrogate.load(folder / ledger.surrogate)
-    fitting = Fitting(
-        model, model.dataset([open_episode(folder / file) for file in ledger.episodes]), Hardware()
-    )
+    run, began = RunFolder(folder), time.perf_counter()
+    model = Surrogate.load(folder / run.surrogate.file)
+    fitting = Fitting(model, model.dataset(run.load(run.ledger.data.episodes)), Hardware())
     fitting.cae(Lesson(0, len(fitting.rows) / model.config.cae.batch / model.config.cae.steps))
     assert len(fitting.latents) == len(fitting.rows)
     return time.perf_counter() - began
@@ -76,7 +80,5 @@ with tempfile.TemporaryDirectory() as scratch:
     huge = enlarged(run, work / "huge", lambda _, size: size >= 8e9)
     for stage in ("fit", "train"):
         wall, memory = command(stage, huge)
-        print(
-            f"{stage} on 8 GB in {len(Ledger.load(huge).episodes)} episodes: {wall:.0f} s, {memory:.2f} GB",
-            flush=True,
-        )
+        count = len(RunFolder(huge).ledger.data.episodes)
+        print(f"{stage} on 8 GB in {count} episodes: {wall:.0f} s, {memory:.2f} GB", flush=True)

@@ -19,7 +19,7 @@ from timing import command, seconds
 import foamrl
 from foamrl.config.loading import parse_overrides
 from foamrl.foam.installation import openfoam
-from foamrl.runs.ledger import Ledger
+from foamrl.runs.folder import RunFolder
 
 PROBES = [[0.3 + 0.025 * column, 0.1 + 0.02 * row] for column in range(20) for row in range(10)]
 INPUTS = {
@@ -53,7 +53,7 @@ def commands(work, sets):
         "study": ["study", "reduction", run, "--size", 10],
     }
     times = {name: command(*call)[0] for name, call in calls.items()}
-    for index, file in enumerate(Ledger.load(run).episodes):
+    for index, file in enumerate(RunFolder(run).ledger.data.episodes):
         episode = foamrl.load_episode(run / file)
         table = np.c_[
             episode.time, episode.sensors, np.r_[0, episode.actions[:, 0]], episode.quantities[:, 0]

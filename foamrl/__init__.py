@@ -12,7 +12,7 @@ _LAZY = {
     "load_experiment": "foamrl.config",
     "make_env": "foamrl.systems.environments",
     "run": "foamrl.commands.learning",
-    "validate": "foamrl.commands.learning",
+    "validate": "foamrl.commands.judging",
     "load_controller": "foamrl.commands.trained",
     "make_latent_env": "foamrl.commands.trained",
     "make_latent_vec_env": "foamrl.commands.trained",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from foamrl.commands import learning as commands
+from foamrl.commands import judging
 from foamrl.commands.exports import export
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -22,7 +22,7 @@ def test_the_stages_one_by_one(cli, tmp_path):
         ("train", "a surrogate alone"),
         ("validate", "Not validated"),
     ]:
-        assert before in commands.report(tmp_path / "r").read_text()
+        assert before in judging.report(tmp_path / "r").read_text()
         done = cli(stage, "r")
         assert done.returncode == 0, done.stderr
     assert "Learned from 4 s of flow" in done.stdout

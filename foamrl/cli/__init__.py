@@ -1,4 +1,4 @@
-"""The command line. Commands import the pipeline when they run, so that `--help` is quick."""
+"""The command line. Commands import their work when they run, so that `--help` is quick."""
 
 import logging
 import signal

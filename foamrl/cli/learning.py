@@ -10,6 +10,7 @@ import typer
 from foamrl.cli.terminal import (
     Experiment,
     Folder,
+    Number,
     Out,
     Quick,
     Seed,
@@ -39,13 +40,13 @@ def run(
     submit: Submit = False,
 ) -> None:
     """Collect, fit, train, validate and report. Work that is already in the folder is reused."""
-    from foamrl.commands import learning as commands
+    from foamrl.commands import learning, settings
 
-    loaded, folder = commands.resolve(experiment, out, seed, overrides(sets), quick)
+    loaded, folder = settings.resolve(experiment, out, seed, overrides(sets), quick)
     if submit:
-        return _submit("run", loaded, folder, partial(commands.run, loaded, folder.absolute()))
+        return _submit("run", loaded, folder, partial(learning.run, loaded, folder.absolute()))
     with progress_bars() as progress:
-        results = commands.run(loaded, folder, progress=progress)
+        results = learning.run(loaded, folder, progress=progress)
     return conclude(folder, results)
 
 
@@ -59,25 +60,27 @@ def collect(
     submit: Submit = False,
 ) -> None:
     """Collect episodes of excitation, on all cores or on Slurm."""
-    from foamrl.commands import learning as commands
+    from foamrl.commands import learning, settings
 
-    loaded, folder = commands.resolve(experiment, out, seed, overrides(sets), quick)
+    loaded, folder = settings.resolve(experiment, out, seed, overrides(sets), quick)
     with progress_bars() as progress:
         if submit:
-            commands.submit_collection(loaded, folder, progress)
-            return say(f"Follow it with: foamrl status {folder}\nPick it up with: foamrl collect {folder}")
-        ledger = commands.collect(loaded, folder, progress)
-    return say(f"{len(ledger.episodes)} episodes in {folder / 'episodes'}")
+            learning.submit_collection(loaded, folder, progress)
+            return say(
+                f"Follow it with: foamrl status {folder}\nPick it up by the same command without --submit."
+            )
+        data = learning.collect(loaded, folder, progress)
+    return say(f"{len(data.episodes)} episodes in {folder / 'episodes'}")
 
 
 @app.command("import")
 def import_data(experiment: Experiment, out: Out = None, sets: Set = None) -> None:
     """Make episodes from CSV logs, NumPy arrays or finished OpenFOAM runs, which the experiment lists."""
-    from foamrl.commands import learning as commands
+    from foamrl.commands import learning, settings
 
-    loaded, folder = commands.resolve(experiment, out, None, overrides(sets), False)
-    ledger = commands.import_data(loaded, folder)
-    say(f"{len(ledger.episodes)} episodes in {folder / 'episodes'}\nNext: foamrl fit {folder}")
+    loaded, folder = settings.resolve(experiment, out, None, overrides(sets), False)
+    data = learning.import_data(loaded, folder)
+    say(f"{len(data.episodes)} episodes in {folder / 'episodes'}\nNext: foamrl fit {folder}")
 
 
 @app.command()
@@ -91,32 +94,44 @@ def fit(
     submit: Submit = False,
 ) -> None:
     """Fit the surrogate to a run's episodes."""
-    from foamrl.commands import learning as commands
+    from foamrl.commands import learning, settings
 
-    call = partial(commands.fit, folder.absolute(), overrides(sets), block or [])
+    call = partial(learning.fit, folder.absolute(), overrides(sets), block or [])
     if submit:
         return _submit(
-            "fit", commands.stored_experiment(folder, overrides(sets), commands.FIT_KEYS), folder, call
+            "fit", settings.stored_experiment(folder, overrides(sets), settings.FIT_KEYS), folder, call
         )
     with progress_bars() as progress:
-        ledger = call(progress)
-    show(summary.errors_table(ledger.errors))
+        surrogate = call(progress)
+    show(summary.errors_table(surrogate.errors))
     return say(f"Next: foamrl train {folder}")
 
 
 @app.command()
 def train(folder: Folder, sets: Set = None, submit: Submit = False) -> None:
     """Train a controller inside a run's surrogate."""
-    from foamrl.commands import learning as commands
+    from foamrl.commands import learning, settings
 
-    call = partial(commands.train, folder.absolute(), overrides(sets))
+    call = partial(learning.train, folder.absolute(), overrides(sets))
     if submit:
         return _submit(
-            "train", commands.stored_experiment(folder, overrides(sets), commands.TRAIN_KEYS), folder, call
+            "train", settings.stored_experiment(folder, overrides(sets), settings.TRAIN_KEYS), folder, call
         )
     with progress_bars() as progress:
-        call(progress)
-    return say(f"The controller is trained, but not validated. Next: foamrl validate {folder}")
+        number = call(progress)
+    if number > 1:
+        say(
+            f"The earlier controllers are kept: `foamrl status {folder}` lists them, and `validate` compares."
+        )
+    return say(f"Controller {number} is trained, but not validated. Next: foamrl validate {folder}")
+
+
+@app.command()
+def use(folder: Folder, controller: Annotated[int, typer.Argument(help="Its number in `status`.")]) -> None:
+    """Make one of a run's controllers current, with its settings, episodes and surrogate."""
+    from foamrl.commands import learning
+
+    conclude(folder, learning.use(folder, controller))
 
 
 @app.command()
@@ -131,14 +146,15 @@ def validate(
         typer.Option(help="An ONNX file, a CSV action table, FILE.py:NAME, or another run's folder."),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="With --policy, the run folder to make.")] = None,
+    controller: Number = None,
 ) -> None:
     """Test a controller in the live system. --set takes it to other conditions."""
-    from foamrl.commands import learning as commands
+    from foamrl.commands import judging
 
-    loaded, folder, resolved = commands.resolve_validation(source, overrides(sets), policy, out)
+    trial = judging.plan_trial(source, overrides(sets), policy, out, controller)
     with progress_bars() as progress:
-        results = commands.validate_in(folder, loaded, resolved, keep_case, progress)
-    conclude(folder, results)
+        results = judging.carry_out(trial, keep_case, progress)
+    conclude(trial.folder, results)
 
 
 @app.command()
@@ -147,11 +163,12 @@ def report(
     beside: Annotated[
         Path | None, typer.Option(help="Another run, such as a model-free one, to show too.")
     ] = None,
+    controller: Number = None,
 ) -> None:
     """Write report.html of whatever a run holds."""
-    from foamrl.commands import learning as commands
+    from foamrl.commands import judging
 
-    say(f"Report: {commands.report(folder, beside)}")
+    say(f"Report: {judging.report(folder, beside, controller)}")
 
 
 @app.command()
@@ -166,11 +183,11 @@ def baseline(
     quick: Quick = False,
 ) -> None:
     """Find a controller without a surrogate, and validate it in the same way."""
-    from foamrl.commands import learning as commands
+    from foamrl.commands import learning, settings
 
-    loaded, folder = commands.resolve(experiment, out, seed, overrides(sets), quick, mark=method)
+    loaded, folder = settings.resolve(experiment, out, seed, overrides(sets), quick, mark=method)
     with progress_bars() as progress:
-        results = commands.baseline(method, loaded, folder, progress)
+        results = learning.baseline(method, loaded, folder, progress)
     conclude(folder, results)
 
 
@@ -186,27 +203,27 @@ def sweep(
     submit: Submit = False,
 ) -> None:
     """Run every combination of some settings, and compare the results."""
-    from foamrl.commands import learning as commands
-    from foamrl.commands import sweeps
+    from foamrl.commands import judging, learning, sweeps
 
     runs = sweeps.plan_sweep(experiment, over, out, overrides(sets), quick)
     folder = next(iter(runs)).parent
     if submit:
         for place, loaded in runs.items():
-            _submit("run", loaded, place, partial(commands.run, loaded, place.absolute()))
+            _submit("run", loaded, place, partial(learning.run, loaded, place.absolute()))
         return say(f"When they have finished: foamrl compare {folder}/*/")
     with progress_bars() as progress:
         sweeps.run_sweep(runs, progress)
-    show(summary.comparison_table(commands.compare(list(runs), folder / "comparison.png")))
+    show(summary.comparison_table(judging.compare(list(runs), folder / "comparison.png")))
     return say(f"Figure: {folder / 'comparison.png'}")
 
 
 @app.command()
 def status(folder: Folder) -> None:
-    """Say what a run holds, and how its Slurm jobs stand."""
+    """List a run's controllers and results, and how its Slurm jobs stand."""
     from foamrl.commands import submission
 
-    say("\n".join(submission.status(folder)))
+    for part in submission.status(folder):
+        say(part) if isinstance(part, str) else show(part)
 
 
 def _submit(name: str, experiment: "config.Experiment", folder: Path, call: Callable[[], object]) -> None:

@@ -12,7 +12,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
-from foamrl.report import summary
+from foamrl.report import summary, verdict
 
 # Paths and names are printed as they are, never read as markup.
 console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
@@ -24,6 +24,10 @@ Out = Annotated[Path | None, typer.Option(help="The run folder. The default is r
 Seed = Annotated[int | None, typer.Option(help="Replaces the experiment's seed.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Replaces a setting.")]
 Quick = Annotated[bool, typer.Option("--quick", help="A smoke run, too short to learn a good controller.")]
+Number = Annotated[
+    int | None,
+    typer.Option("--controller", help="A controller by its number. The default is the current one."),
+]
 Submit = Annotated[bool, typer.Option("--submit", help="Hand the work to Slurm, and return at once.")]
 
 
@@ -64,7 +68,7 @@ def show(content: summary.Table) -> None:
 def conclude(folder: Path, results: summary.Results) -> None:
     if results["validated"]:
         show(summary.figures_table(results))
-    say("\n".join(summary.verdict(results)))
+    say("\n".join(verdict.sentences(results)))
     say(f"Results and report: {folder / results['folder']}")
     if results["case"]:
         say(f"OpenFOAM case: {folder / results['case']}")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from foamrl.cli.terminal import Set, overrides, progress_bars, say, show
+from foamrl.cli.terminal import Number, Set, overrides, progress_bars, say, show
 from foamrl.report import summary
 
 app = typer.Typer()
@@ -31,9 +31,9 @@ def compare(
     out: Annotated[Path, typer.Option(help="The figure: .png, .pdf or .svg.")] = Path("comparison.png"),
 ) -> None:
     """Tabulate and plot the results of runs against the real data they used."""
-    from foamrl.commands import learning as commands
+    from foamrl.commands import judging
 
-    show(summary.comparison_table(commands.compare(runs, out)))
+    show(summary.comparison_table(judging.compare(runs, out)))
     say(f"Figure: {out}")
 
 
@@ -66,12 +66,13 @@ def export(
         Path | None,
         typer.Option(help="Write the episode, or a run's first controlled one, to this new folder."),
     ] = None,
+    controller: Number = None,
 ) -> None:
     """Write a controller as ONNX, or an episode for ParaView."""
     from foamrl.commands import exports
 
-    for path in exports.export(source, onnx, paraview):
-        say(f"Wrote {path}")
+    for line in exports.export(source, onnx, paraview, controller):
+        say(line)
 
 
 @app.command("list")

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from foamrl.commands.learning import FIT_KEYS, Overrides
+from foamrl.commands.settings import FIT_KEYS, Overrides, stored_experiment
 from foamrl.errors import InputError
 from foamrl.report.summary import Table
-from foamrl.stages.learning import device_of, repeatable_torch, split_episodes
-from foamrl.stages.run_folder import open_run, stored_experiment
+from foamrl.runs.folder import RunFolder
+from foamrl.runs.writing import open_run
+from foamrl.stages.holdout import split_episodes
+from foamrl.stages.machine import device_of, repeatable_torch
 from foamrl.storage import atomic, key_of
 from foamrl.studies.bench import Bench
 from foamrl.studies.placements import actions, scalars
@@ -32,9 +34,10 @@ def run_study(
     experiment = stored_experiment(folders[0], overrides, FIT_KEYS)
     train, test, files = list[Episode](), list[Episode](), list[str]()
     for folder in folders:
-        with open_run(folder, experiment) as run:
-            fitted, held_out = split_episodes(run, experiment.surrogate.dynamics.warm_up)
-            train, test, files = train + fitted, test + held_out, files + run.ledger.episodes
+        source = RunFolder(folder)
+        data = source.ledger.data
+        fitted, held_out = split_episodes(source, data, experiment, experiment.surrogate.dynamics.warm_up)
+        train, test, files = train + fitted, test + held_out, [*files, *data.episodes]
         ours, theirs = (episode.spec for episode in (train[0], train[-1]))
         if any(getattr(ours, key) != getattr(theirs, key) for key in ("field", "quantities", "known")) or (
             ours.parameters.keys() != theirs.parameters.keys()
@@ -42,7 +45,7 @@ def run_study(
             raise InputError(f"{folder} has another grid, or other quantities or actions, than {folders[0]}.")
 
     with (
-        open_run(folders[0], experiment, progress) as run,
+        open_run(folders[0], progress) as run,
         repeatable_torch(experiment),
         run.task("Studying", None) as tick,
     ):

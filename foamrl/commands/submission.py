@@ -7,8 +7,9 @@ from pathlib import Path
 from foamrl.config import Experiment
 from foamrl.execution import slurm_queue
 from foamrl.execution.slurm import Submitted, failure_of
-from foamrl.runs.ledger import Ledger
-from foamrl.stages.run_folder import RESULTS, open_run
+from foamrl.report.summary import Table, controllers_table
+from foamrl.runs.folder import RunFolder
+from foamrl.runs.writing import open_run
 
 SHOWN_FAILURES = 5
 
@@ -17,9 +18,8 @@ def submit_command(name: str, experiment: Experiment, folder: Path, command: Cal
     """Have a compute node with the training resources call `command`. Returns the job's id."""
     slurm_queue.check_slurm(folder)
     # The job takes the folder for itself, so that has to be free again before the job can start.
-    with open_run(folder, experiment) as run:
-        run.ledger.save(run.folder)
-    wanted = experiment.slurm.training
+    with open_run(folder) as run:
+        wanted = experiment.slurm.training
     (job_id,) = slurm_queue.submit(
         run.folder,
         f"{name}-{experiment.name}",
@@ -35,17 +35,19 @@ def submit_command(name: str, experiment: Experiment, folder: Path, command: Cal
     return job_id
 
 
-def status(folder: Path) -> Iterator[str]:
-    """Lines on what the folder holds and what is still in the queue. It takes no lock."""
-    ledger, submitted = Ledger.load(folder), Submitted.load(folder)
+def status(folder: Path) -> Iterator[str | Table]:
+    """What the folder holds and what is still in the queue. It takes no lock."""
+    run, submitted = RunFolder(folder), Submitted.load(folder)
+    ledger = run.ledger
     stages = {
         "surrogate": ledger.surrogate,
-        "controller": ledger.controller,
-        "results": (folder / RESULTS).exists(),
+        "controller": ledger.current,
+        "results": ledger.current and run.results()["validated"],
     }
-    yield ", ".join(
-        [f"{len(ledger.episodes)} episodes", *(name if has else f"no {name}" for name, has in stages.items())]
-    )
+    held = (name if has else f"no {name}" for name, has in stages.items())
+    yield ", ".join([f"{len(ledger.data.episodes)} episodes", *held])
+    if run.numbers:
+        yield controllers_table(run.all_results(), ledger.current)
     if not submitted.episodes and not submitted.commands:
         return
     if (states := slurm_queue.states()) is None:

@@ -8,7 +8,8 @@ from typing import Any
 
 from rich.progress import Progress
 
-from foamrl.commands import learning as commands
+from foamrl.commands import learning
+from foamrl.commands.settings import Overrides
 from foamrl.config import Experiment, load_experiment
 from foamrl.config.loading import name_for, parse_overrides
 from foamrl.errors import FoamrlError, InputError
@@ -29,7 +30,7 @@ def _values(assignment: str) -> tuple[str, list[Any]]:
 
 
 def plan_sweep(
-    source: str, over: list[str], out: Path | None, overrides: commands.Overrides, quick: bool
+    source: str, over: list[str], out: Path | None, overrides: Overrides, quick: bool
 ) -> dict[Path, Experiment]:
     """Each run's folder and experiment. All are validated before any is run."""
     axes = dict(map(_values, over))
@@ -52,7 +53,7 @@ def run_sweep(runs: dict[Path, Experiment], progress: Progress) -> None:
     for folder, experiment in runs.items():
         log.info("Running %s", folder)
         try:
-            commands.run(experiment, folder, progress=progress)
+            learning.run(experiment, folder, progress=progress)
         except FoamrlError as error:
             failed.append(f"\n{folder}: {error}")
     if failed:

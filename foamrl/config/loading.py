@@ -40,10 +40,13 @@ def builtin_experiments() -> dict[str, Path]:
 
 
 def load_experiment(
-    source: Source, overrides: Mapping[str, Any] | None = None, *, quick: bool = False
+    source: Source | Table, overrides: Mapping[str, Any] | None = None, *, quick: bool = False
 ) -> Experiment:
     """`overrides` maps dotted keys, such as `system.reynolds`, to values. It wins over `quick`."""
-    table = source.model_dump() if isinstance(source, Experiment) else _read_source(source)
+    if isinstance(source, str | Path):
+        table = _read_source(source)
+    else:
+        table = source.model_dump() if isinstance(source, Experiment) else dict(source)
     own_quick = table.pop("quick", {})
     if quick:
         table = _merge(table, _read(CASES / "base" / "quick.toml"))

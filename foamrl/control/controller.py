@@ -28,33 +28,8 @@ class ControllerLayout(BaseModel, frozen=True):
     activation: Literal["relu", "silu", "tanh"]
     squash: bool = True
     """Whether tanh bounds the action. Otherwise it is clipped."""
-
-
-class Recent:
-    """The last readings, actions and signals of a running episode."""
-
-    def __init__(self, layout: ControllerLayout) -> None:
-        spec, history = layout.spec, layout.observer.history
-        self._sensors, self._actions = len(spec.sensors), len(spec.actions)
-        self._readings = np.zeros((history, self._sensors), np.float32)
-        self._known = np.zeros((history, spec.known), np.float32)
-        self._known[:, : self._actions] = spec.rest
-        self.tensors = torch.from_numpy(self._readings), torch.from_numpy(self._known)
-        self._size, self._missing = self._sensors + len(spec.signals), history
-
-    @property
-    def full(self) -> bool:
-        return self._missing <= 0
-
-    def add_reading(self, observation: np.ndarray) -> None:
-        if np.shape(observation) != (self._size,) or not np.isfinite(observation).all():
-            raise InputError(f"The controller needs {self._size} finite readings, not {observation}.")
-        self._readings[:-1], self._readings[-1] = self._readings[1:], observation[: self._sensors]
-        self._known[-1, self._actions :] = observation[self._sensors :]
-        self._missing -= 1
-
-    def add_action(self, action: np.ndarray) -> None:
-        self._known[:-1], self._known[-1, : self._actions] = self._known[1:], action
+    reach: float = 1.0
+    """The share of each actuator's range, from its rest, that the controller uses."""
 
 
 def policy_input(observer: Observer, readings: Tensor, known: Tensor) -> Tensor:
@@ -63,11 +38,19 @@ def policy_input(observer: Observer, readings: Tensor, known: Tensor) -> Tensor:
 
 
 class Controller(nn.Module):
-    """The observer and the policy. Call `reset` at the start of an episode, and `act` at each step."""
+    """The observer and the policy. Call `reset` at the start of an episode, and `act` at each step.
+
+    `step` defines it, with the memory as an argument, and every other form is made from that. The memory
+    has a row for each step of the history: readings, the action before them, signals, and 1 once filled.
+    """
+
+    rest: Tensor
 
     def __init__(self, layout: ControllerLayout, seed: int = 0) -> None:
         super().__init__()
-        self.layout, self.spec, self._rest = layout, layout.spec, layout.spec.rest
+        self.layout, self.spec = layout, layout.spec
+        self.register_buffer("rest", torch.from_numpy(self.spec.rest), persistent=False)
+        self._sensors = len(self.spec.sensors)
         config, actions = layout.observer, len(layout.spec.actions)
         self.observer: Observer | History
         with seeded(seed):
@@ -91,26 +74,62 @@ class Controller(nn.Module):
 
     def forward(self, readings: Tensor, known: Tensor) -> Tensor:
         action = self.policy(self.observe(readings, known))
-        return action.tanh() if self.layout.squash else action.clamp(-1, 1)
+        return self.within_reach(action.tanh() if self.layout.squash else action.clamp(-1, 1))
+
+    def within_reach(self, action: Tensor) -> Tensor:
+        return action if self.layout.reach == 1 else self.rest + self.layout.reach * (action - self.rest)
+
+    def blank(self) -> Tensor:
+        """The memory at the start of an episode."""
+        return self.rest.new_zeros(self.layout.observer.history, self._sensors + self.spec.known + 1)
+
+    def note_observation(self, observation: Tensor, memory: Tensor) -> Tensor:
+        """The memory with its last row filled. Until then that holds only the last action, if any."""
+        sensors, last = self._sensors, memory[-1]
+        action = torch.where(last[-1:] > 0, last[sensors : sensors + len(self.rest)], self.rest)
+        now = torch.cat([observation[:sensors], action, observation[sensors:], last.new_ones(1)])
+        return torch.cat([memory[:-1], now[None]])
+
+    def note_action(self, action: Tensor, memory: Tensor) -> Tensor:
+        row = nn.functional.pad(action, (self._sensors, len(self.spec.signals)))
+        return torch.cat([memory[1:], torch.cat([row, row.new_ones(1)])[None]])
+
+    def recall(self, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """The arguments of `forward` and `observe`."""
+        return memory[:, : self._sensors], memory[:, self._sensors : -1]
+
+    def step(self, observation: Tensor, memory: Tensor, noise: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The action and the next memory. The actuators rest until the history is full."""
+        memory = self.note_observation(observation, memory)
+        wanted = self(*self.recall(memory))
+        if noise is not None:
+            ends = (self.within_reach(torch.full_like(wanted, end)) for end in (-1, 1))
+            wanted = (wanted + self.layout.reach * noise).clamp(*ends)
+        action = torch.where(memory[0, -1:] > 0, wanted, self.rest)
+        return action, self.note_action(action, memory)
 
     def reset(self) -> None:
-        self._recent = Recent(self.layout)
+        self.memory = self.blank()
 
-    def act(self, observation: np.ndarray, exploration: np.ndarray | float = 0.0) -> np.ndarray:
-        """The action in [-1, 1] for one observation. The actuators rest until the history is full.
+    def act(self, observation: np.ndarray, exploration: np.ndarray | None = None) -> np.ndarray:
+        """The action in [-1, 1] for one observation.
 
+        A controller for averaged readings also takes all those of the last interval, [samples, sensors].
         `exploration` is added here, so that the observer knows what was really sent.
         """
-        self._recent.add_reading(observation)
-        action = self._rest.copy()
-        if self._recent.full:
-            action[:] = (self(*self._recent.tensors).numpy() + exploration).clip(-1, 1)
-        self._recent.add_action(action)
-        return action
+        size, seen = self._sensors + len(self.spec.signals), np.array(observation, np.float32)
+        if self.spec.averaged and seen.ndim == 2:
+            seen = seen.mean(0, np.float64).astype(np.float32)
+        if seen.shape != (size,) or not np.isfinite(seen).all():
+            raise InputError(f"The controller needs {size} finite readings, not {observation}.")
+        noise = None if exploration is None else torch.from_numpy(exploration)
+        with torch.inference_mode():
+            action, self.memory = self.step(torch.from_numpy(seen), self.memory, noise)
+        return action.numpy()
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, origin: object = None) -> None:
         extra = {LEARNER + name: tensor for name, tensor in self.learner_state.items()}
-        save_weights(path, self.layout, {**self.state_dict(), **extra})
+        save_weights(path, self.layout, {**self.state_dict(), **extra}, origin)
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -50,8 +50,7 @@ class State:
             for name, ours in vars(self).items()
             if isinstance(ours, Tensor)
         }
-        output, cell = map(mixed, self.memory, other.memory)
-        return replace(self, **tensors, memory=(output, cell))  # type: ignore[arg-type]
+        return replace(self, **tensors, memory=tuple(map(mixed, self.memory, other.memory)))  # type: ignore[arg-type]
 
 
 def _shifted(history: Tensor, newest: Tensor) -> Tensor:
@@ -88,7 +87,7 @@ class LatentSystem:
         config = self.surrogate.config.observer
         recent = rows[..., -self.surrogate.dynamics.warm_up_steps - 1 :].movedim(-1, 0)
         faults = SensorFaults(
-            config, self._hardware, self.surrogate.sensor_scaling.spread, rows.shape[:2], random
+            config, self._hardware, self.spec, self.surrogate.sensor_scaling.spread, rows.shape[:2], random
         )
         return State(
             time=self._time[recent[-1]],

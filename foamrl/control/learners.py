@@ -8,7 +8,11 @@ from foamrl.surrogate.training import Lesson
 
 
 def train_controller(
-    system: LatentSystem, agent: learning.Agent, previous: Controller | None, lesson: Lesson
+    system: LatentSystem,
+    agent: learning.Agent,
+    previous: Controller | None,
+    lesson: Lesson,
+    reach: float = 1.0,
 ) -> Controller:
     """The surrogate's observer with a policy trained behind it, starting from `previous` if given."""
     surrogate = system.surrogate
@@ -18,8 +22,12 @@ def train_controller(
         latent=surrogate.latent_size,
         hidden=agent.training.hidden,
         activation="relu" if agent.learner == "td3" else agent.gradient.activation,
+        reach=reach,
     )
-    controller = (previous or Controller(layout, lesson.seed)).to(surrogate.device)
+    controller = Controller(layout, lesson.seed).to(surrogate.device)
+    if previous:
+        controller.policy.load_state_dict(previous.policy.state_dict())
+        controller.learner_state = previous.learner_state
     controller.observer.load_state_dict(surrogate.observer.state_dict())
     if agent.learner == "td3":
         # stable-baselines3 takes a second to import, which the default learner is spared.
@@ -28,4 +36,5 @@ def train_controller(
         train_by_td3(system, controller, agent, lesson)
     else:
         train_by_gradient(system, controller, agent, lesson)
-    return controller.cpu()
+    controller.cpu().reset()
+    return controller

@@ -12,7 +12,8 @@ from stable_baselines3.common.noise import NormalActionNoise
 from torch import nn
 
 from foamrl.config import Objective, learning
-from foamrl.control.controller import Controller, ControllerLayout, Recent
+from foamrl.control.controller import Controller, ControllerLayout
+from foamrl.errors import DivergedError
 from foamrl.surrogate.observer import History
 from foamrl.surrogate.training import Lesson
 from foamrl.systems.episode import Episode
@@ -31,24 +32,29 @@ class _AgentView(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarra
     def __init__(self, env: Env, controller: Controller, usual_reward: float) -> None:
         super().__init__(env)
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (controller.inputs,))
-        self._controller, self._usual_reward = controller, usual_reward
+        self._controller, self._usual_reward, self._worst = controller, usual_reward, 0.0
 
     def reset(self, **arguments: Any) -> tuple[np.ndarray, dict[str, Any]]:
         observation, info = self.env.reset(**arguments)
-        self._recent = Recent(self._controller.layout)
-        self._recent.add_reading(observation)
-        while not self._recent.full:
+        self._memory = self._controller.note_observation(torch.tensor(observation), self._controller.blank())
+        for _ in self._memory[1:]:
             self.step(self._controller.spec.rest)
         return self._view(), info
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        self._recent.add_action(action)
-        self._recent.add_reading(observation)
-        return self._view(), 5 * (float(reward) - self._usual_reward), terminated, truncated, info
+        try:
+            observation, reward, terminated, truncated, info = self.env.step(action)
+        except DivergedError:
+            # As bad as the worst step so far, for ever.
+            return self._view(), self._worst / (1 - DISCOUNT), True, False, {}
+        memory = self._controller.note_action(torch.tensor(action, dtype=torch.float32), self._memory)
+        self._memory = self._controller.note_observation(torch.tensor(observation), memory)
+        gain = 5 * (float(reward) - self._usual_reward)
+        self._worst = min(self._worst, gain)
+        return self._view(), gain, terminated, truncated, info
 
     def _view(self) -> np.ndarray:
-        return self._controller.observe(*self._recent.tensors).numpy()
+        return self._controller.observe(*self._controller.recall(self._memory)).numpy()
 
 
 def train_model_free(

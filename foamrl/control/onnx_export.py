@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 import onnx
@@ -13,39 +14,22 @@ from foamrl.storage import atomic
 
 
 class _Step(nn.Module):
-    """`Controller.act` without hidden state. A row of the memory is readings, action, signals and a 1."""
+    """`Controller.step`, with the action in the actuators' units too."""
 
     def __init__(self, controller: Controller) -> None:
         super().__init__()
-        spec, self.controller = controller.spec, controller
-        self.sensors, self.width = len(spec.sensors), len(spec.sensors) + spec.known + 1
-        self.middle, self.reach, self.rest = (
-            torch.tensor(values, dtype=torch.float32) for values in (*spec.action_scale, spec.rest)
-        )
+        self.controller = controller
+        self.middle, self.reach = (torch.from_numpy(part).float() for part in controller.spec.action_scale)
 
     def forward(self, observation: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        # The last row of the memory holds only the last action, less its rest.
-        actions = slice(self.sensors, self.sensors + len(self.rest))
-        now = [
-            observation[: self.sensors],
-            memory[-1, actions] + self.rest,
-            observation[self.sensors :],
-            torch.ones(1),
-        ]
-        history = torch.cat([memory[:-1], torch.cat(now)[None]])
-        wanted = self.controller(history[:, : self.sensors], history[:, self.sensors : -1])
-        change = history[0, -1] * (wanted - self.rest)
-        last = torch.cat([torch.zeros(self.sensors), change, torch.zeros(self.width - actions.stop)])
-        action = self.rest + change
-        return action, self.middle + self.reach * action, torch.cat([history[1:], last[None]])
+        action, memory = self.controller.step(observation, memory)
+        return action, self.middle + self.reach * action, memory
 
 
-def export_onnx(controller: Controller, path: Path) -> None:
+def export_onnx(controller: Controller, path: Path, notes: Mapping[str, str]) -> None:
+    """`notes` go into the file's metadata, beside the spec."""
     spec, step = controller.spec, _Step(controller).eval()
-    inputs = (
-        torch.zeros(len(spec.sensors) + len(spec.signals)),
-        torch.zeros(controller.layout.observer.history, step.width),
-    )
+    inputs = (torch.zeros(len(spec.sensors) + len(spec.signals)), controller.blank())
     # The exporter lists the optional packages that it does without.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -63,6 +47,6 @@ def export_onnx(controller: Controller, path: Path) -> None:
     # The exporter notes the source lines, with their paths, that each node came from.
     for node in model.graph.node:
         del node.metadata_props[:]
-    onnx.helper.set_model_props(model, {"spec": spec.model_dump_json()})
+    onnx.helper.set_model_props(model, {"spec": spec.model_dump_json(), **notes})
     with atomic(path) as draft:
         draft.write_bytes(model.SerializeToString())

@@ -12,6 +12,22 @@ from foamrl.systems.spec import Spec
 TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 
 
+def _open(path: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    try:
+        return onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+    # ONNX Runtime's errors have no base of their own.
+    except Exception as error:
+        raise InputError(f"{path} is not a whole ONNX model in one file: {error}") from None
+
+
+def trained_for(path: Path) -> Spec | None:
+    """Known if foamrl wrote the file."""
+    spec = _open(path).get_modelmeta().custom_metadata_map.get("spec")
+    return Spec.model_validate_json(spec) if spec else None
+
+
 class OnnxPolicy:
     """The first input is the observation, and the first output the action in [-1, 1].
 
@@ -19,13 +35,7 @@ class OnnxPolicy:
     """
 
     def __init__(self, path: Path, spec: Spec) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        try:
-            self._session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
-        # ONNX Runtime's errors have no base of their own.
-        except Exception as error:
-            raise InputError(f"{path} is not a whole ONNX model in one file: {error}") from None
+        self._session = _open(path)
         inputs, outputs = self._session.get_inputs(), [output.name for output in self._session.get_outputs()]
         if not inputs or any(given.type not in TYPES for given in inputs):
             raise InputError(f"{path} must take floating-point inputs, the observation first.")
@@ -46,8 +56,6 @@ class OnnxPolicy:
         self.reset()
         if (count := len(self.act(np.zeros(size)))) != len(spec.actions):
             raise InputError(f"{path} gives {count} actions; the system takes {len(spec.actions)}.")
-        self.trained_for = self._session.get_modelmeta().custom_metadata_map.get("spec")
-        """The spec as JSON, if foamrl wrote the file."""
         self.reset()
 
     def reset(self) -> None:

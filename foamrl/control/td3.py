@@ -21,9 +21,13 @@ from foamrl.surrogate.training import Lesson
 class _Standardised(VecEnvWrapper):
     """The critics have to resolve differences of a few hundredths in rewards of about -3."""
 
-    def __init__(self, env: VecEnv, best: float, spread: float) -> None:
+    def __init__(self, env: VecEnv, controller: Controller, best: float, spread: float) -> None:
         super().__init__(env)
-        self._best, self._spread = best, spread
+        self._controller, self._best, self._spread = controller, best, spread
+
+    def step_async(self, actions: np.ndarray) -> None:
+        wanted = self._controller.rest.new_tensor(actions)
+        self.venv.step_async(self._controller.within_reach(wanted).cpu().numpy())
 
     def reset(self) -> VecEnvObs:
         return self.venv.reset()
@@ -63,7 +67,9 @@ def train_by_td3(system: LatentSystem, controller: Controller, agent: learning.A
     calls = math.ceil(lesson.steps(config) / config.updates)
     model = _TwoRateTd3(
         "MlpPolicy",
-        _Standardised(env, float(recorded.quantile(0.9)), float(recorded.std()) / (1 - config.discount)),
+        _Standardised(
+            env, controller, float(recorded.quantile(0.9)), float(recorded.std()) / (1 - config.discount)
+        ),
         buffer_size=min(1_000_000, (calls + env.steps + 1) * env.num_envs),
         learning_starts=0,
         batch_size=config.batch,

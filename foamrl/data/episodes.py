@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from foamrl.errors import InputError
 from foamrl.storage import FORMAT_VERSION, atomic, check_format
-from foamrl.systems.episode import ARRAYS, Episode
+from foamrl.systems.episode import ARRAYS, Divergence, Episode
 from foamrl.systems.spec import Spec
 
 
@@ -26,6 +26,9 @@ def save_episode(path: Path, episode: Episode, origin: str = "") -> None:
             format_version=FORMAT_VERSION,
             spec=episode.spec.model_dump_json(),
             ending=episode.ending,
+            start=episode.start,
+            substeps=episode.substeps,
+            divergence=episode.divergence.model_dump_json() if episode.divergence else "",
             origin=origin,
         )
         for name in ARRAYS:
@@ -86,6 +89,14 @@ def _read(path: Path, lazy: bool) -> Episode:
             arrays["fields"] = (
                 StoredFields(path, offset, fields.shape, fields.dtype) if offset else fields[()]
             )
-            return Episode(spec, **arrays, ending=file.attrs["ending"])
+            divergence = file.attrs.get("divergence")
+            return Episode(
+                spec,
+                **arrays,
+                ending=file.attrs["ending"],
+                start=file.attrs.get("start", ""),
+                substeps=int(file.attrs.get("substeps", 1)),
+                divergence=Divergence.model_validate_json(divergence) if divergence else None,
+            )
     except (OSError, KeyError, ValidationError) as error:
         raise InputError(f"{path} is not a whole foamrl episode: {error}") from error

@@ -48,7 +48,7 @@ class LocalExecutor:
         self._pool = ThreadPoolExecutor(experiment.workers or filling)
         self._futures: dict[str, Future[SolverError | None]] = {}
         self._steps: dict[str, int] = {}
-        self._live: set[LiveEnv] = set()
+        self._live: dict[str, LiveEnv] = {}
         self._closing = Event()
 
     def anticipate(self, job: Job) -> None:
@@ -70,7 +70,7 @@ class LocalExecutor:
 
     def close(self) -> None:
         self._closing.set()
-        for env in self._live.copy():
+        for env in self._live.copy().values():
             env.abort()
         self._pool.shutdown(cancel_futures=True)
 
@@ -80,16 +80,15 @@ class LocalExecutor:
                 raise CancelledError
             self._steps[job.file] += 1
 
-        self._steps[job.file] = 0
-        env = job.environment(self._system, self._folder)
-        self._live.add(env)
+        def opened(env: LiveEnv) -> None:
+            self._live[job.file], self._steps[job.file] = env, 0
+
         try:
-            with env:
-                job.run(env, self._folder, step)
+            job.run(self._system, self._folder, step, opened)
         except SolverError as error:
             if self._closing.is_set() or not tries_again(job, error, attempts, self._retries):
                 return error
             return self._work(job, attempts + 1)
         finally:
-            self._live.remove(env)
+            self._live.pop(job.file, None)
         return None

@@ -1,5 +1,8 @@
 """Serialisable descriptions of real episodes, and the function that carries one out."""
 
+import logging
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,10 +12,24 @@ from pydantic import BaseModel
 from foamrl.config import Hardware, Objective
 from foamrl.config.experiment import AnySystem
 from foamrl.data.episodes import save_episode
+from foamrl.errors import DivergedError
 from foamrl.runs.policies import AnyPolicy, Excite
-from foamrl.storage import key_of
+from foamrl.storage import code_digest, key_of
+from foamrl.systems.episode import DIVERGED
 from foamrl.systems.live import LiveEnv, LiveSystem
 from foamrl.systems.rollout import Tick, rollout
+
+log = logging.getLogger(__name__)
+
+EPISODE_CODE = (
+    "systems/live.py", "systems/rollout.py", "systems/hardware.py", "systems/calibration.py",
+    "data/excitation.py", "runs/policies.py", "execution/jobs.py",
+)  # fmt: skip
+POLICY_CODE = {
+    "feedback": ("control/controller.py", "surrogate/observer.py", "surrogate/networks.py"),
+    "onnx": ("control/onnx_policy.py",),
+    "table": ("data/importing.py", "data/tables.py", "data/columns.py"),
+}
 
 
 class Job(BaseModel, frozen=True):
@@ -20,26 +37,60 @@ class Job(BaseModel, frozen=True):
     """The episode file's path from the run folder, up to the key."""
     system: AnySystem
     system_key: str
+    code: str
+    """From `code_of`."""
     hardware: Hardware
     policy: Excite | AnyPolicy
     steps: int
     start: int | float
     seed: int
+    substeps: int = 1
+    """The least factor by which the time step is divided."""
     keep_case: str | None = None
     """Where to leave the OpenFOAM case, from the run folder."""
 
     @cached_property
     def file(self) -> str:
-        return f"{self.name}-{key_of(self.model_dump(exclude={'name', 'system', 'keep_case'}))}.h5"
+        """Episodes that differ only in the code that made them differ only in the name's last part."""
+        key = key_of(self.model_dump(exclude={"name", "system", "code", "keep_case"}))
+        return f"{self.name}-{key}-{self.code[:6]}.h5"
+
+    def changed(self, **changes: object) -> "Job":
+        return Job.model_validate({**{name: getattr(self, name) for name in Job.model_fields}, **changes})
 
     def is_done(self, folder: Path) -> bool:
-        return all((folder / name).exists() for name in (self.file, self.keep_case or self.file))
+        return (folder / self.file).exists() and (folder / (self.keep_case or ".")).exists()
 
-    def environment(self, live: LiveSystem, folder: Path) -> LiveEnv:
-        # Episodes hold quantities, not rewards, so any objective will do.
-        return live.environment(Objective(), self.steps, folder / self.keep_case if self.keep_case else None)
-
-    def run(self, env: LiveEnv, folder: Path, tick: Tick) -> None:
-        policy = self.policy.make(folder, env.system, self.steps, np.random.default_rng([self.seed, 1]))
-        episode = rollout(env, policy, self.hardware, tick, seed=self.seed, options={"start": self.start})
+    def run(
+        self, live: LiveSystem, folder: Path, tick: Tick, opened: Callable[[LiveEnv], None] | None = None
+    ) -> None:
+        """An episode that diverges is repeated with shorter time steps, and at last kept as far as it got."""
+        keep_case, divergence, lost = folder / self.keep_case if self.keep_case else None, None, 0
+        for substeps in (factor for factor in live.substeps if factor >= self.substeps):
+            if divergence:
+                log.warning(
+                    "%s is repeated with 1/%d of the time step: %s", self.name, substeps, divergence.cause
+                )
+            policy = self.policy.make(folder, live.spec, self.steps, np.random.default_rng([self.seed, 1]))
+            # Episodes hold quantities, not rewards, so any objective will do.
+            with live.environment(Objective(), self.steps, keep_case, substeps) as env:
+                if opened:
+                    opened(env)
+                episode = rollout(
+                    env, policy, self.hardware, tick, seed=self.seed, options={"start": self.start}
+                )
+            divergence, lost = episode.divergence or divergence, lost + episode.spent_steps
+            if episode.ending != DIVERGED:
+                break
+        if divergence:
+            if episode.ending == DIVERGED and not divergence.action:
+                raise DivergedError(f"Even with the actuators at rest: {divergence.cause}")
+            divergence = divergence.model_copy(update={"lost_steps": lost - episode.steps})
+        episode = replace(episode, substeps=substeps, divergence=divergence)
         save_episode(folder / self.file, episode, origin=self.model_dump_json())
+
+
+def code_of(live: LiveSystem, policy: Excite | AnyPolicy) -> str:
+    """A digest of the code that an episode of this system and policy comes from."""
+    own = POLICY_CODE.get(policy.kind, ())
+    return key_of(live.code, code_digest(*EPISODE_CODE, *own))

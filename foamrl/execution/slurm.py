@@ -16,8 +16,9 @@ from foamrl.config import Experiment, Flow
 from foamrl.errors import DivergedError, FoamrlError, InputError, SolverError
 from foamrl.execution import slurm_queue
 from foamrl.execution.executor import Failures, tries_again
-from foamrl.execution.jobs import Job
+from foamrl.execution.jobs import Job, code_of
 from foamrl.storage import read_model, write_text
+from foamrl.systems.calibration import calibrate
 from foamrl.systems.environments import open_system
 from foamrl.systems.rollout import no_tick
 
@@ -62,13 +63,13 @@ def work(folder: Path, descriptions: list[str]) -> None:
     """What a compute node does."""
     jobs = [Job.model_validate_json(description) for description in descriptions]
     live = open_system(jobs[0].system)
-    if live.key != jobs[0].system_key:
-        raise InputError("The case or the OpenFOAM build here is not the one that the job was submitted for.")
+    if (live.key, code_of(live, jobs[0].policy)) != (jobs[0].system_key, jobs[0].code):
+        raise InputError("The case, OpenFOAM or foamrl here is not the one that the job was submitted for.")
+    calibrate(live)
     for job in jobs:
         try:
             if not job.is_done(folder):
-                with job.environment(live, folder) as env:
-                    job.run(env, folder, no_tick)
+                job.run(live, folder, no_tick)
         except SolverError as error:
             failure = _Failure(message=str(error), diverged=isinstance(error, DivergedError))
             write_text(_failure_file(folder, job.file), failure.model_dump_json())

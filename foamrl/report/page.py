@@ -14,23 +14,17 @@ from matplotlib.figure import Figure
 from foamrl.config import Objective
 from foamrl.data.episodes import open_episode
 from foamrl.errors import InputError
-from foamrl.report import fields, progress, series, summary
+from foamrl.report import fields, progress, series, summary, verdict
 from foamrl.report.style import Sides
 from foamrl.report.summary import FIGURES, REPORT, Results
 from foamrl.storage import atomic, write_text
 from foamrl.systems.episode import Episode
 
 
-def write_report(
-    run: Path,
-    results: Results,
-    surrogate: str | None,
-    episodes: list[str],
-    other: tuple[Path, Results] | None = None,
-) -> Path:
-    """`surrogate` and `episodes` are the run's files. `other` is another run, to show beside this one."""
-    place, pictures = run / results["folder"], {}
-    sides = _sides(run, results, episodes, other)
+def write_report(run: Path, results: Results, other: tuple[Path, Results] | None = None) -> Path:
+    """`run` is the folder that the results' files are in. `other` is another run, to show beside this one."""
+    place, surrogate, pictures = run / results["folder"], results["surrogate"], {}
+    sides = _sides(run, results, other)
     with atomic(place / FIGURES) as folder:
         folder.mkdir()
         for name, picture in _pictures(sides, results, run / surrogate if surrogate else None):
@@ -41,7 +35,7 @@ def write_report(
     page = template.render(
         results=results,
         flow=summary.is_flow(results),
-        verdict=summary.verdict(results),
+        verdict=verdict.sentences(results),
         figures=summary.figures_table(results) if results["validated"] else None,
         rounds=summary.rounds_table(results),
         errors=summary.errors_table(results["surrogate_errors"]),
@@ -64,12 +58,13 @@ def _without_paths(conditions: dict[str, Any]) -> dict[str, Any]:
     return conditions | {"system": system}
 
 
-def _sides(run: Path, results: Results, episodes: list[str], other: tuple[Path, Results] | None) -> Sides:
+def _sides(run: Path, results: Results, other: tuple[Path, Results] | None) -> Sides:
     def first(folder: Path, of: Results, side: str) -> Episode:
         return open_episode(folder / of[side]["files"][0])
 
     if not results["validated"]:
-        return {"Latest episode": open_episode(run / episodes[-1])} if episodes else {}
+        training = results["training"]
+        return {"Latest episode": open_episode(run / training[-1]["file"])} if training else {}
     sides = {side.capitalize(): first(run, results, side) for side in ("uncontrolled", "controlled")}
     if other:
         ours, theirs = sides["Controlled"], first(*other, "controlled")

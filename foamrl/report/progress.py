@@ -40,10 +40,9 @@ def learning(results: Results) -> Figure:
     if rounds:
         panel, used = axes[1, 0], [data_used(results, entry["real_time"], flows) for entry in rounds]
         for kind, style in [("predicted", "C1s--"), ("real", "C0.-")]:
-            rewards = [entry[f"{kind}_return"] / (entry.get("steps") or 1) for entry in rounds]
+            rewards = [entry[f"{kind}_return"] / (entry["steps"] or np.nan) for entry in rounds]
             panel.plot(used, rewards, style, fillstyle="none", label=kind.capitalize())
-        name = "Round's reward per step" if rounds[0].get("steps") else "Round's return"
-        panel.set(ylabel=name, xlabel=used_label(flows))
+        panel.set(ylabel="Round's reward per step", xlabel=used_label(flows))
         panel.grid(alpha=0.3)
         panel.legend(frameon=False)
         axes[0, 0].set(xlabel="")

@@ -1,10 +1,12 @@
-"""Results as sentences and tables, for the terminal and the page alike."""
+"""Results as tables, for the terminal and the page alike."""
 
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 Results = dict[str, Any]
 
+BETTER, NO_GAIN, WORSE, NOT_VALIDATED = "better", "no gain", "worse", "not validated"
 REPORT = "report.html"
 FIGURES = "report-figures"
 LABELS = {"cd": "Cd", "cl": "Cl"}
@@ -44,51 +46,21 @@ def is_flow(results: Results) -> bool:
     return "drag_reduction" in results
 
 
-def gain(results: Results) -> str:
-    def change(reduction: float) -> str:
-        return f"{'down' if reduction >= 0 else 'up'} {abs(reduction):.2%}"
+def conditions_of(results: Results) -> str:
+    """How they differ from those that the controller was made for. Paths are left out."""
 
-    if not results["validated"]:
-        if results["controller"]:
-            return "Not validated: the controller has run only in the surrogate, which proves nothing."
+    def shown(key: str, value: Any) -> str:
+        text = PurePath(value).name if key == "system.folder" else str(value)
         return (
-            "No controller: this run has a surrogate alone."
-            if results["surrogate_errors"]
-            else "No controller yet."
+            f"{key}: {text}" if key == "system" else f"{key}={text if len(text) < 40 else f'{text[:37]}...'}"
         )
-    if not is_flow(results):
-        controlled, still = (results[side]["return"] for side in ("controlled", "uncontrolled"))
-        return f"Return {controlled:.4g}, against {still:.4g} with no control."
-    # A flow that hardly oscillates has no fluctuation to speak of.
-    swings = results["uncontrolled"]["cl_std"] > 1e-3
-    lift = f"lift fluctuation {change(results['lift_fluctuation_reduction'])}, " if swings else ""
-    net = results["net_saving"]
-    balance = (
-        f"net saving {net:.2%}" if net >= 0 else f"but a net loss of {-net:.2%} with the actuators' power"
-    )
-    return f"Drag {change(results['drag_reduction'])}, {lift}{balance}."
+
+    return ", ".join(shown(key, value) for key, value in results["changes"].items())
 
 
-def cost(results: Results) -> str:
-    if results["given"]:
-        return "The policy was made elsewhere, and what it was learned from is not counted here."
-    used = (
-        f"{results['real_time']:g} s of flow"
-        if results["time_unit"] == "s"
-        else f"{results['real_steps']:,} real steps"
-    )
-    return f"Learned from {used}; {results['wall_seconds']:.0f} s of wall time."
-
-
-def verdict(results: Results) -> list[str]:
-    """What was gained, at what cost, and where it was validated."""
-    if not results["validated"]:
-        return [gain(results), cost(results)]
-    config, unit = results["conditions"]["validation"], results["time_unit"]
-    count = config["episodes"]
-    episodes = f"{count} episode{'s' * (count > 1)} of {config['duration']:g} {unit}"
-    scope = f"{episodes}, judged by the last {config['window']:g} {unit}" if is_flow(results) else episodes
-    return [gain(results), f"{cost(results)} Validated in {results['solver']}: {scope}."]
+def label_of(results: Results, name: str, numbered: bool) -> str:
+    label = f"{name} #{results['number']}" if numbered else name
+    return f"{label} ({conditions_of(results)})" if results["changes"] else label
 
 
 def figures_table(results: Results) -> Table:
@@ -107,7 +79,8 @@ def figures_table(results: Results) -> Table:
         "return": "Return",
     }
     rows = [[label, cell("uncontrolled", name), cell("controlled", name)] for name, label in labels.items()]
-    rows.append([with_unit("Settling time", results["time_unit"]), "", cell("controlled", "settling_time")])
+    settling = cell("controlled", "settling_time") if results["settled"] else "not settled"
+    rows.append([with_unit("Settling time", results["time_unit"]), "", settling])
     return Table(["Over episodes", "Uncontrolled", "Controlled"], rows)
 
 
@@ -128,7 +101,7 @@ def rounds_table(results: Results) -> Table:
             f"{data_used(results, entry['real_time'], flows):g}",
             f"{entry['predicted_return']:.1f}",
             f"{entry['real_return']:.1f}",
-            f"{entry['score']:.4f}",
+            "diverged" if entry.get("diverged") else f"{entry['score']:.4f}",
         ]
         for entry in results["rounds"]
     ]
@@ -160,9 +133,34 @@ def comparison_table(runs: dict[str, Results]) -> Table:
             f"{results['real_time' if flows else 'real_steps']:g}",
             f"{results['wall_seconds']:.0f}",
             *outcome(results),
+            results["verdict"],
         ]
         for label, results in runs.items()
     ]
     if flows:
-        return Table(["Run", "Method", "Flow, s", "Wall, s", "Drag down", "Cl std", "Cl mean"], rows)
-    return Table(["Run", "Method", "Real steps", "Wall, s", "Return", "No control"], rows)
+        return Table(
+            ["Run", "Method", "Flow, s", "Wall, s", "Drag down", "Cl std", "Cl mean", "Verdict"], rows
+        )
+    return Table(["Run", "Method", "Real steps", "Wall, s", "Return", "No control", "Verdict"], rows)
+
+
+def controllers_table(every: list[Results], current: int | None) -> Table:
+    def outcome(results: Results) -> str:
+        if not results["validated"]:
+            return ""
+        if is_flow(results):
+            return f"drag {-results['drag_reduction']:+.2%}"
+        return f"return {results['controlled']['return']:.4g}"
+
+    rows = [
+        [
+            f"{results['number']}{' (current)' * (results['number'] == current)}",
+            results["method"],
+            str(results["seed"]),
+            conditions_of(results) or "its own",
+            results["verdict"],
+            outcome(results),
+        ]
+        for results in every
+    ]
+    return Table(["Controller", "Method", "Seed", "Conditions", "Verdict", "Result"], rows)

@@ -4,13 +4,14 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel
 
 from foamrl.data.excitation import Playback, Sinusoid, correlated_noise, excitation
 from foamrl.errors import InputError
+from foamrl.systems.interface import check_fits
 from foamrl.systems.rollout import Policy
 from foamrl.systems.spec import Spec
 
@@ -29,11 +30,15 @@ class Excite(BaseModel, frozen=True):
     kind: Literal["excitation"] = "excitation"
     signal: Literal["bursts", "random"]
     offset: float
+    reach: float = 1.0
+    """The share of each actuator's range, from its rest, that is used."""
 
     def make(self, folder: Path, spec: Spec, steps: int, random: np.random.Generator) -> Policy:
         if self.signal == "random":
-            return Playback(random.uniform(-1, 1, (steps, len(spec.actions))))
-        return Playback(excitation(random, spec, steps, self.offset))
+            signal = random.uniform(-1, 1, (steps, len(spec.actions)))
+        else:
+            signal = excitation(random, spec, steps, self.offset)
+        return Playback(spec.rest + self.reach * (signal - spec.rest))
 
 
 class OpenLoop(BaseModel, frozen=True):
@@ -56,13 +61,18 @@ class Feedback(BaseModel, frozen=True):
     explored: float = 0.0
     """The share of the episode, at its start, that has action noise."""
 
+    @classmethod
+    def of(cls, folder: Path, file: str) -> Self:
+        return cls(file=file, digest=digest_of(folder / file))
+
     def make(self, folder: Path, spec: Spec, steps: int, random: np.random.Generator) -> Policy:
         # Only here is torch needed, so collection starts without it.
         from foamrl.control.controller import Controller
 
         noise = self.exploration * correlated_noise(random, spec, steps)
         noise[round(self.explored * steps) :] = 0
-        return _Exploring(Controller.load(folder / self.file), Playback(noise))
+        controller = Controller.load(folder / self.file)
+        return _Exploring(controller, Playback(noise)) if self.exploration else controller
 
 
 class Given(BaseModel, frozen=True):
@@ -90,6 +100,28 @@ class Given(BaseModel, frozen=True):
 
 
 AnyPolicy = Feedback | OpenLoop | Given
+
+
+def trained_for(path: Path) -> Spec | None:
+    """The spec that the policy in a file was made for, where the file says."""
+    if path.suffix == ".safetensors":
+        from foamrl.control.controller import Controller
+
+        return Controller.load(path).spec
+    if path.suffix.lower() == ".onnx":
+        from foamrl.control import onnx_policy
+
+        return onnx_policy.trained_for(path)
+    return None
+
+
+def check_policy(policy: AnyPolicy, folder: Path, spec: Spec, steps: int, source: object) -> None:
+    """Refuse a policy that cannot drive the system. `source` names it in the message."""
+    policy.make(folder, spec, steps, np.random.default_rng(0))
+    if isinstance(policy, OpenLoop) or policy.kind == "python":
+        return
+    if (trained := trained_for(folder / policy.file)):
+        check_fits(trained, spec, source)
 
 
 @dataclass

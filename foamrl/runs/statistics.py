@@ -8,7 +8,7 @@ from foamrl.config import Objective
 from foamrl.systems.episode import Episode
 
 Figures = dict[str, float]
-SETTLED_BAND = 0.05
+SETTLED_BAND, BATCHES = 0.05, 4
 
 
 def judged_steps(episode: Episode) -> int:
@@ -26,9 +26,27 @@ def episode_figures(episode: Episode, objective: Objective, window: int) -> Figu
         figures |= {f"{name}_mean": values.mean(), f"{name}_std": values.std()}
     figures["action_rms"] = np.sqrt(np.mean(actions**2))
     if "power" in episode.spec.quantities:
-        # The drive gets nothing back while the flow turns the body.
         figures["actuation_power"] = end.quantity("power").clip(0).mean()
+    figures |= _steadiness(rewards, episode.spec.steps_in(1), window)
     return {name: float(value) for name, value in figures.items()}
+
+
+def _steadiness(rewards: np.ndarray, period: int, window: int) -> Figures:
+    """How far `reward_mean` can be trusted, from the reward's running mean over a period.
+
+    `reward_error` is its standard error, from the means of four stretches of the episode's second half.
+    `reward_drift` is the rise of a line fitted over the window, and `reward_scatter` what that line leaves.
+    An episode that is too short to tell has the whole range of its rewards for both error and drift.
+    """
+    smooth = np.convolve(rewards, np.ones(period) / period, "valid")
+    if len(rewards) < 2 * period + BATCHES:
+        return {"reward_error": np.ptp(rewards), "reward_drift": np.ptp(rewards), "reward_scatter": 0.0}
+    batches = np.array_split(smooth[-max(window, len(rewards) // 2, BATCHES) :], BATCHES)
+    error = np.std([batch.mean() for batch in batches], ddof=1) * min(1, len(batches[0]) / window) ** 0.5
+    end = smooth[-max(window, 2 * period, BATCHES) :]
+    share = np.linspace(0, 1, len(end))
+    line = np.polyfit(share, end, 1)
+    return {"reward_error": error, "reward_drift": line[0], "reward_scatter": np.std(end - np.polyval(line, share))}
 
 
 def settling_time(episode: Episode, rewards: np.ndarray, window: int) -> float:

@@ -1,114 +1,85 @@
-"""Setting a system up, and the stages that give a run its first episodes: `collect` and `import`."""
+"""The stages that give a run its first episodes, `collect` and `import`, and how datasets are joined."""
 
 import logging
+from collections.abc import Callable, Iterable
 
-import numpy as np
-
-from foamrl.config import Hardware, load_experiment
+from foamrl.config import Experiment
 from foamrl.config.objective import RewardFunction
 from foamrl.config.system import Recordings
 from foamrl.data.episodes import save_episode
-from foamrl.execution.executor import LocalExecutor
+from foamrl.errors import DivergedError
 from foamrl.execution.jobs import Job
-from foamrl.runs.policies import AnyPolicy, Excite
-from foamrl.stages.run_folder import Run
-from foamrl.storage import seed_of
-from foamrl.systems.environments import open_system, settled
-from foamrl.systems.spec import Spec
+from foamrl.runs.policies import Excite
+from foamrl.runs.records import Data, settings_of
+from foamrl.runs.writing import OpenRun
+from foamrl.stages.simulator import Simulator
+from foamrl.systems.environments import settled
+from foamrl.systems.episode import DIVERGED, Episode
 
 log = logging.getLogger(__name__)
 
-
-def set_up(run: Run, objective: RewardFunction | None = None) -> Spec:
-    """Install, compile and develop whatever the system still lacks, and see that it starts."""
-    if run.experiment.executor == "slurm":
-        from foamrl.execution.slurm_queue import check_slurm
-
-        check_slurm(run.folder)
-    with run.stage("set-up"), run.task("Setting up", None):
-        run.live = open_system(run.experiment.system)
-        run.experiment = settled(run.experiment, run.live.spec, objective)
-        with run.live.environment(run.experiment.objective, 1) as env:
-            env.reset(seed=0)
-    if run.experiment.executor == "slurm":
-        from foamrl.execution.slurm import SlurmExecutor
-
-        run.executor = SlurmExecutor(run.folder, run.experiment)
-    else:
-        run.executor = LocalExecutor(run.folder, run.experiment, run.live)
-    run.held.callback(run.executor.close)
-    return run.live.spec
+SMALLEST_REACH = 1e-6
 
 
-def training_job(run: Run, stage: str, index: int, policy: Excite | AnyPolicy, duration: float) -> Job:
-    experiment, seed = run.experiment, seed_of(run.experiment.seed, stage, index)
-    return Job(
-        name=f"episodes/{stage}-{index}",
-        system=experiment.system,
-        system_key=run.live.key,
-        # Excitation reads no sensors, and its signal is taken as the actuator's true motion.
-        hardware=Hardware() if isinstance(policy, Excite) else experiment.hardware,
-        policy=policy,
-        steps=experiment.system.steps_in(duration),
-        start=run.live.training_start(np.random.default_rng(seed)),
-        seed=seed,
-    )
+def safe_reach(episodes: Iterable[Episode]) -> float:
+    """The share of the actuators' range to keep to: half of the least that the solver has not survived."""
+    fatal = [e.divergence.action for e in episodes if e.divergence and e.ending == DIVERGED]
+    return min([1.0, *(action / 2 for action in fatal)])
 
 
-def excitation_jobs(run: Run) -> list[Job]:
-    config = run.experiment.collect
+def excitation_jobs(simulator: Simulator) -> list[Job]:
+    config = simulator.experiment.collect
     policy = Excite(signal=config.signal, offset=config.offset)
-    return [
-        training_job(run, "excitation", index, policy, config.duration) for index in range(config.episodes)
-    ]
+    return [simulator.training_job("excitation", k, policy, config.duration) for k in range(config.episodes)]
 
 
-def keep_compatible(run: Run) -> None:
-    """Episodes of the same system add to what the folder holds. Those of another must not mix with it."""
-    ledger = run.ledger
-    if not ledger.episodes:
-        same = False
-    elif ledger.system:
-        same = ledger.system == run.live.key
-    else:
-        # The ledgers of 0.1.0 have no key.
-        same = load_experiment(run.folder).system == run.experiment.system
-    if same:
-        run.adopt_experiment()
-    else:
-        run.start_afresh(run.live.key)
+def collect(simulator: Simulator, keep: Callable[[Data], None]) -> Data:
+    """Episodes of excitation. `keep` gets those that have finished, also when others fail."""
+    run, experiment, jobs = simulator.run, simulator.experiment, excitation_jobs(simulator)
+    unit, duration = simulator.live.spec.time_unit, experiment.collect.duration
+    log.info("Collecting %d episodes of excitation, %g %s each", len(jobs), duration, unit)
+    data = Data(system=simulator.live.key, settings=settings_of(experiment, "collect", "rounds"))
+    with run.timed("collect"):
+        while jobs:
+            try:
+                files = simulator.simulate("Collecting", jobs)
+            finally:
+                done = (job.file for job in jobs if job.is_done(run.folder))
+                keep(data := data.model_copy(update={"excitation": (*data.excitation, *done)}))
+            broken = [(job, e) for job, e in zip(jobs, run.load(files), strict=True) if e.ending == DIVERGED]
+            if broken:
+                reach, divergence = safe_reach(run.load(data.episodes)), broken[0][1].divergence
+                assert divergence is not None
+                if reach < SMALLEST_REACH:
+                    raise DivergedError(f"The actuators' limits are far too large: {divergence.cause}")
+                log.warning("Going on with %.3g%% of the actuators' range: %s", 100 * reach, divergence.cause)
+            jobs = [job.changed(policy=job.policy.model_copy(update={"reach": reach})) for job, _ in broken]
+    return data
 
 
-def collect(run: Run) -> None:
-    """Add the experiment's excitation episodes to the ledger. Those that finish are kept in any case."""
-    config, jobs = run.experiment.collect, excitation_jobs(run)
-    log.info(
-        "Collecting %d episodes of excitation, %g %s each",
-        len(jobs),
-        config.duration,
-        run.live.spec.time_unit,
-    )
-    with run.stage("collect"):
-        try:
-            run.simulate("Collecting", jobs)
-        finally:
-            files = [job.file for job in jobs if job.is_done(run.folder)]
-            run.ledger.excitation = list(dict.fromkeys([*run.ledger.excitation, *files]))
+def joined(old: Data, new: Data) -> Data:
+    """Both sets of episodes, but for those that have been made again by other code."""
+    remade = {file.rpartition("-")[0] for file in new.excitation}
+    by_name = {name if (name := file.rpartition("-")[0]) in remade else file: file for file in old.excitation}
+    by_name |= {file.rpartition("-")[0]: file for file in new.excitation}
+    settings = new.settings | old.settings | {"collect": new.settings["collect"]}
+    return old.model_copy(update={"excitation": tuple(by_name.values()), "settings": settings})
 
 
-def import_recordings(run: Run, objective: RewardFunction | None = None) -> None:
-    """Make the experiment's sources the run's episodes. The ledger changes only if all can be read."""
+def import_recordings(
+    run: OpenRun, experiment: Experiment, objective: RewardFunction | None = None
+) -> tuple[Experiment, Data]:
+    """The episodes of the experiment's sources, and the experiment with its times in seconds."""
     from foamrl.data.importing import episode_key, read_recordings
 
-    assert isinstance(run.experiment.system, Recordings)
+    assert isinstance(experiment.system, Recordings)
     files = []
-    with run.stage("import"):
-        for source, episode in read_recordings(run.experiment.system):
-            run.experiment = settled(run.experiment, episode.spec, objective)
+    with run.timed("import"):
+        for source, episode in read_recordings(experiment.system):
+            experiment = settled(experiment, episode.spec, objective)
             files.append(f"episodes/imported-{episode_key(episode)}.h5")
             if not (run.folder / files[-1]).exists():
                 save_episode(run.folder / files[-1], episode, origin=str(source))
             log.info("%s: %d steps, %g s", source, episode.steps, episode.duration)
         log.info("Sensors, in order: %s", ", ".join(episode.spec.sensors))
-        run.start_afresh("imported")
-        run.ledger.excitation = list(dict.fromkeys(files))
+    return experiment, Data(excitation=tuple(dict.fromkeys(files)))

@@ -5,14 +5,12 @@ import shutil
 import uuid
 from pathlib import Path
 
-import numpy as np
-
 from foamrl.errors import InputError
-from foamrl.runs.policies import CALLABLES, AnyPolicy, Feedback, Given, digest_of
-from foamrl.stages.run_folder import Run
-from foamrl.stages.validation import check_fits
+from foamrl.runs.folder import RunFolder
+from foamrl.runs.policies import CALLABLES, AnyPolicy, Feedback, Given, check_policy, digest_of
+from foamrl.runs.records import ControllerRecord, Data
+from foamrl.stages.simulator import Simulator
 from foamrl.storage import atomic
-from foamrl.systems.spec import Spec
 
 
 def resolve_policy(policy: object) -> Path | object:
@@ -40,37 +38,34 @@ def name_of(policy: object) -> str:
     )
 
 
-def adopt_given(run: Run, policy: object) -> None:
-    """`policy` is from `resolve_policy`. It is tried out before the folder's own controller is displaced."""
-    spec, system = run.live.spec, run.experiment.system
+def file_of(policy: Path, number: int | None = None) -> Path:
+    """The file itself, or that of a run folder's controller."""
+    if policy.is_file():
+        return policy
+    found = RunFolder(policy).controller(number).policy
+    if not isinstance(found, Feedback):
+        raise InputError(f"{policy} has no feedback controller. Run `foamrl train` first.")
+    return policy / found.file
+
+
+def adopt_given(simulator: Simulator, policy: object) -> ControllerRecord:
+    """`policy` is from `resolve_policy`. A file is tried out, and then copied into the run folder."""
+    run, experiment = simulator.run, simulator.experiment
     adopted: AnyPolicy
-    if not isinstance(policy, Path):
+    if isinstance(policy, Path):
+        path = file_of(policy)
+        place = {"file": str(path), "digest": digest_of(path)}
+        if path.suffix == ".safetensors":
+            adopted = Feedback.model_validate(place)
+        else:
+            adopted = Given(kind="onnx" if path.suffix.lower() == ".onnx" else "table", **place)
+        steps = experiment.system.steps_in(experiment.validation.duration)
+        check_policy(adopted, Path(), simulator.live.spec, steps, policy)
+        adopted = adopted.model_copy(update={"file": f"models/given-{adopted.digest}{path.suffix}"})
+        with atomic(run.folder / adopted.file) as draft:
+            shutil.copyfile(path, draft)
+    else:
         # Nothing tells whether a function still does what it did, so its episodes are never reused.
         adopted = Given(kind="python", file=name_of(policy), digest=uuid.uuid4().hex)
         CALLABLES[adopted.digest] = policy
-    elif policy.is_dir() or policy.suffix == ".safetensors":
-        from foamrl.commands.trained import controller_file, load_controller
-
-        check_fits(load_controller(policy).spec, spec, policy)
-        adopted = Feedback.model_validate(_copy(run, controller_file(policy)))
-    else:
-        adopted = Given(
-            kind="onnx" if policy.suffix.lower() == ".onnx" else "table", file=str(policy), digest=""
-        )
-        made = adopted.make(
-            Path(), spec, system.steps_in(run.experiment.validation.duration), np.random.default_rng()
-        )
-        if trained_for := getattr(made, "trained_for", None):
-            check_fits(Spec.model_validate_json(trained_for), spec, policy)
-        adopted = adopted.model_copy(update=_copy(run, policy))
-    run.start_afresh(run.live.key)
-    run.ledger.given = True
-    run.adopt_controller(adopted, name_of(policy))
-
-
-def _copy(run: Run, path: Path) -> dict[str, str]:
-    digest = digest_of(path)
-    file = f"models/given-{digest}{path.suffix}"
-    with atomic(run.folder / file) as draft:
-        shutil.copyfile(path, draft)
-    return {"file": file, "digest": digest}
+    return run.describe(adopted, name_of(policy), experiment, Data(system=simulator.live.key), given=True)

@@ -1,90 +1,123 @@
-"""The `validate` stage: the controller against no control, in the live system."""
+"""The `validate` stage: a controller against no control, in the live system."""
 
 import logging
+import math
+from statistics import fmean
 
-from foamrl.config import Hardware, load_experiment
+from foamrl.config import Hardware
 from foamrl.errors import InputError
 from foamrl.execution.jobs import Job
 from foamrl.report.summary import Results
-from foamrl.runs.policies import AnyPolicy, Feedback, OpenLoop
-from foamrl.runs.results import save_results, validated_results
-from foamrl.stages.run_folder import Run
-from foamrl.storage import key_of, seed_of
-from foamrl.systems.spec import Spec
+from foamrl.runs.policies import AnyPolicy, OpenLoop, check_policy
+from foamrl.runs.records import CONDITIONS, changes, settings_of
+from foamrl.runs.results import comparison, divergences, figures_of, unvalidated_results
+from foamrl.runs.verdict import NEGLIGIBLE
+from foamrl.stages.simulator import Simulator
+from foamrl.storage import code_digest, key_of, seed_of
+from foamrl.systems.episode import DIVERGED
 
 log = logging.getLogger(__name__)
 
-# What a validation may change without its results ceasing to be the run's own.
-PLACE_KEYS = ("workers", "executor", "retries", "slurm")
-# The keys of `[system]` that a controller depends on.
-INTERFACE_KEYS = ("probes", "probe_field", "sensors", "control_interval", "action_limit", "actuators")
+CODE = ("runs/results.py", "runs/statistics.py", "runs/verdict.py", "systems/objective.py")
 
 
-def validation_jobs(run: Run, controller: AnyPolicy = OpenLoop()) -> list[Job]:
+def validation_jobs(simulator: Simulator, controller: AnyPolicy = OpenLoop()) -> list[Job]:
     """By default the uncontrolled reference, which depends on neither seed nor hardware."""
-    experiment, still = run.experiment, controller == OpenLoop()
+    experiment, still = simulator.experiment, controller == OpenLoop()
     return [
-        Job(
-            name=f"validation/{'uncontrolled' if still else 'controlled'}-{index}",
-            system=experiment.system,
-            system_key=run.live.key,
-            hardware=Hardware() if still else experiment.hardware,
-            policy=controller,
-            steps=experiment.system.steps_in(experiment.validation.duration),
-            start=start,
-            seed=0 if still else seed_of(experiment.seed, "validation", index),
+        simulator.job(
+            f"validation/{'uncontrolled' if still else 'controlled'}-{index}",
+            controller,
+            experiment.validation.duration,
+            start,
+            0 if still else seed_of(experiment.seed, "validation", index),
+            Hardware() if still else experiment.hardware,
         )
-        for index, start in enumerate(run.live.validation_starts(experiment.validation.episodes))
+        for index, start in enumerate(simulator.live.validation_starts(experiment.validation.episodes))
     ]
 
 
-def check_can_validate(run: Run) -> None:
-    if run.ledger.controller is None:
-        raise InputError(f"{run.folder} has no controller yet. Run `foamrl train` first.")
-    learned = load_experiment(run.folder).system
-    for key in INTERFACE_KEYS:
-        if getattr(learned, key, None) != getattr(run.experiment.system, key, None):
-            raise InputError(f"system.{key} cannot change here: the controller was trained for its value.")
-
-
-def check_fits(trained: Spec, live: Spec, source: object) -> None:
-    """Refuse a controller from elsewhere that was trained for another interface."""
-
-    def interface(spec: Spec) -> dict[str, object]:
-        return {
-            "number of sensors": len(spec.sensors),
-            "known signals": spec.signals,
-            "action ranges": [f"{action.low:.6g} to {action.high:.6g}" for action in spec.actions],
-            "control interval": f"{spec.control_interval:.6g}",
-        }
-
-    for (name, had), has in zip(interface(trained).items(), interface(live).values(), strict=True):
-        if had != has:
-            raise InputError(f"{source} was trained with the {name} {had}, and this system has {has}.")
-    if trained.positions and trained.sensors != live.sensors:
-        raise InputError(f"{source} was trained for other sensors than this system has.")
-
-
-def validate(run: Run, keep_case: bool = False) -> Results:
-    """Only under the run's own conditions do the results become the folder's `results.json`."""
-    experiment, controller, config = run.experiment, run.ledger.controller, run.experiment.validation
-    assert controller is not None
-    if isinstance(controller, Feedback) and not (run.folder / controller.file).exists():
-        raise InputError(f"The controller {run.folder / controller.file} is missing.")
+def validate(simulator: Simulator, number: int, keep_case: bool = False) -> Results:
+    """The results of one of the run's controllers under the simulator's conditions."""
+    run, experiment, live = simulator.run, simulator.experiment, simulator.live
+    record, config = run.controller(number), experiment.validation
+    if record.policy is None:
+        raise InputError("The system has no actuator, so there is no controller to validate.")
+    steps = experiment.system.steps_in(config.duration)
+    check_policy(record.policy, run.folder, live.spec, steps, f"Controller {number} of {run.folder}")
     log.info(
         "Validating in %s: %d x %g %s, with and without control",
-        run.live.solver, config.episodes, config.duration, run.live.spec.time_unit,
+        live.solver, config.episodes, config.duration, live.spec.time_unit,
     )  # fmt: skip
-    jobs = validation_jobs(run, controller)
-    folder = f"validation/{key_of([job.file for job in jobs], experiment.objective, config)}"
+    jobs, conditions = validation_jobs(simulator, record.policy), settings_of(experiment, *CONDITIONS)
+    folder = f"validation/{key_of(record.key, [job.file for job in jobs], conditions, code_digest(*CODE))}"
     if keep_case:
-        jobs[0] = jobs[0].model_copy(update={"keep_case": f"{folder}/case"})
-    with run.stage("validate"):
-        files = run.simulate("Validating", jobs + validation_jobs(run))
+        jobs[0] = jobs[0].changed(keep_case=f"{folder}/case")
+    with run.timed("validate"):
+        files, made = _simulate_alike(simulator, jobs + validation_jobs(simulator))
+    episodes, controlled, still = (
+        dict(zip(part, run.load(part), strict=True))
+        for part in (made, files[: len(jobs)], files[len(jobs) :])
+    )
 
-    results = validated_results(run, files[len(jobs) :], files[: len(jobs)])
-    own = experiment == load_experiment(run.folder, experiment.model_dump(include=set(PLACE_KEYS)))
-    results |= {"folder": "." if own else folder, "case": jobs[0].keep_case}
-    for place in {folder, results["folder"]}:
-        save_results(run.folder / place, results)
+    results = unvalidated_results(record, number, run.ledger.seconds)
+    results |= {
+        "solver": live.solver,
+        "time_unit": live.spec.time_unit,
+        "spin_up_time": live.spin_up_time,
+        "validation_time": sum(e.spent_steps for e in episodes.values()) * live.spec.control_interval,
+        "divergences": results["divergences"] + divergences(episodes),
+        "conditions": conditions,
+        "changes": changes(record.conditions, conditions),
+        "versions": live.versions | results["versions"],
+        "folder": folder,
+        "case": f"{folder}/case" if (run.folder / folder / "case").exists() else None,
+    }
+    if not any(episode.ending == DIVERGED for episode in run.load(files)):
+        results |= comparison(still, controlled, experiment.objective, config.window)
+        results["rivals"] = _rivals(simulator, results)
+    if not any(key.startswith("system") for key in results["changes"]) and _is_another(simulator, results):
+        results["changes"] = {"system": "its files or its solver have changed", **results["changes"]}
     return results
+
+
+def _simulate_alike(simulator: Simulator, jobs: list[Job]) -> tuple[tuple[str, ...], list[str]]:
+    """The jobs' files, and all that were made. If one needs a shorter time step, all get it."""
+    made: list[str] = []
+    while True:
+        files = simulator.simulate("Validating", jobs)
+        made, episodes = made + list(files), simulator.run.load(files)
+        finest = max(episode.substeps for episode in episodes)
+        if any(e.ending == DIVERGED for e in episodes) or all(e.substeps == finest for e in episodes):
+            return files, made
+        pairs = zip(jobs, episodes, strict=True)
+        jobs = [job if episode.substeps == finest else job.changed(substeps=finest) for job, episode in pairs]
+
+
+def _is_another(simulator: Simulator, results: Results) -> bool:
+    """Whether the same settings now give another system than the controller was made for."""
+    run, number = simulator.run, results["number"]
+    if key := run.controller(number).data.system:
+        return key != simulator.live.key
+    # Where no key was recorded, the uncontrolled episodes tell.
+    own = run.results(number)
+    if results["changes"] or not (own["validated"] and results["validated"]):
+        return False
+    before, now = (side["uncontrolled"]["return"] for side in (own, results))
+    return not math.isclose(before, now, rel_tol=NEGLIGIBLE)
+
+
+def _rivals(simulator: Simulator, results: Results) -> list[dict[str, float]]:
+    """The run's other controllers that have met the same conditions, scored by this objective."""
+    run, experiment, measure = simulator.run, simulator.experiment, results["judged_by"]
+
+    def trial(of: Results) -> list[object]:
+        return [of["validated"] and of["uncontrolled"]["files"], of["conditions"]["hardware"]]
+
+    scores = {}
+    for other in run.all_results():
+        if other["number"] != results["number"] and trial(other) == trial(results):
+            episodes = run.load(other["controlled"]["files"])
+            figures = figures_of(episodes, experiment.objective, experiment.validation.window)
+            scores[other["number"]] = {name: fmean(f[name] for f in figures) for name in (measure, "return")}
+    return [{"number": number, **score} for number, score in scores.items()]

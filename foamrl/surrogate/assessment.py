@@ -46,11 +46,10 @@ def assess(surrogate: Surrogate, data: Dataset, hardware: Hardware) -> dict[str,
     }
 
     def score_quantities(block: str, predicted: Tensor, rows: Tensor) -> None:
-        scale, measured = surrogate.quantity_scaling, data.quantities[rows].isfinite().all(-1)
-        if measured.any():
-            pairs = zip(scale(predicted[measured]).T, scale(data.quantities[rows][measured]).T, strict=True)
-            for name, pair in zip(surrogate.spec.quantities, pairs, strict=True):
-                errors[f"{block}_{name}"] = _relative(*pair)
+        scale = surrogate.quantity_scaling
+        pairs = zip(scale(predicted).unbind(-1), scale(data.quantities[rows]).unbind(-1), strict=True)
+        for name, pair in zip(surrogate.spec.quantities, pairs, strict=True):
+            errors[f"{block}_{name}"] = _relative(*pair)
 
     score_quantities("reward", surrogate.quantities(latents[now], ramp), now)
     if surrogate.estimator is not None:

@@ -2,6 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from operator import attrgetter
+
+from torch import nn
 
 from foamrl.errors import InputError
 from foamrl.surrogate.model import Surrogate, SurrogateLayout
@@ -13,7 +16,7 @@ class Block:
     rests_on: tuple[str, ...] = ()
     """The blocks whose output is this one's input."""
     settings: tuple[str, ...] = ()
-    """What shapes it in `[surrogate]`, besides its own section and the recipe."""
+    """What shapes it in `[surrogate]`, besides its own section."""
 
 
 # In the order of training. Each name is also a section of `[surrogate]` and a method of `Fitting`.
@@ -33,20 +36,34 @@ def check_blocks(names: Collection[str]) -> None:
         raise InputError(f"There is no block {min(unknown)!r}. Choose from: {', '.join(BLOCKS)}.")
 
 
+def shares_blocks(old: SurrogateLayout, new: SurrogateLayout) -> bool:
+    """Whether any block can be kept. With another hold-out, what it was fitted to would be scored."""
+    same = all(getattr(old.config, key) == getattr(new.config, key) for key in ("recipe", "holdout"))
+    return same and old.grid == new.grid
+
+
+def _shapes(module: nn.Module) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(tensor.shape) for name, tensor in module.state_dict().items()}
+
+
 def keep_blocks(old: Surrogate, new: Surrogate, retrain: Collection[str]) -> list[str]:
     """Copy into `new` what stays valid of `old`, and return the blocks that are left to train.
 
-    Those are the ones named, the ones whose settings differ, and the ones that rest on either.
+    Those are the ones named, the ones whose settings or shapes differ, and the ones that rest on either.
     """
-    if old.layout.grid != new.layout.grid:
-        raise InputError("surrogate.embedding changes every block. Fit without --block.")
 
     def differs(*keys: str) -> bool:
-        return any(getattr(old.config, key) != getattr(new.config, key) for key in keys)
+        return any(attrgetter(key)(old.config) != attrgetter(key)(new.config) for key in keys)
 
-    stale = {name for name in BLOCKS if name in retrain or differs(name, "recipe", *BLOCKS[name].settings)}
-    if old.estimator is None:
-        stale.add("estimator")
+    def reshaped(module: str) -> bool:
+        ours, theirs = (getattr(model, module) for model in (old, new))
+        return ours is None or theirs is None or _shapes(ours) != _shapes(theirs)
+
+    stale = {
+        name
+        for name, block in BLOCKS.items()
+        if name in retrain or differs(name, *block.settings) or any(map(reshaped, block.modules))
+    }
     kept = list(SCALINGS)
     for name in blocks_of(new.layout):
         if stale & {name, *BLOCKS[name].rests_on}:

@@ -1,53 +1,44 @@
 """The action-conditioned dynamics (eqs. 5 and 6), as an ensemble that is evaluated as one batch."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
 from foamrl.config import learning
+from foamrl.surrogate.dataset import Dataset
 from foamrl.surrogate.networks import products, quadratic_ridge
+from foamrl.surrogate.training import Lesson, optimise
 
-Memory = tuple[Tensor, Tensor]
+Memory = tuple[Tensor, ...]
 
 
-class Dynamics(nn.Module):
-    """z' = z + W [z, ramp, h] + b, where h is a recurrent layer's output for the input [z, ramp].
+class Dynamics(nn.Module, ABC):
+    """Anything that can be fitted, start a memory and take a step.
 
     The ramp is the action and signals at both ends of the control interval. Every tensor is
     [members, batch, size]; sequences have time in front.
     """
 
-    GATES: int
-    bound: Tensor
-    pairs: Tensor | None
-
     def __init__(self, latent: int, known: int, config: learning.Dynamics) -> None:
         super().__init__()
-        self.members, self.cells = config.members, config.cells if self.GATES else 0
-        self.warm_up_steps = config.warm_up
-        inputs = latent + 2 * known + self.cells
-        self.gates = nn.Parameter(torch.randn(self.members, inputs, self.GATES * self.cells) / inputs**0.5)
-        self.gate_bias = nn.Parameter(torch.zeros(self.members, 1, self.GATES * self.cells))
-        self.increment = nn.Parameter(torch.zeros(self.members, inputs, latent))
-        self.increment_bias = nn.Parameter(torch.zeros(self.members, 1, latent))
-        self.register_buffer("bound", torch.ones(latent))
-        self.register_buffer("pairs", torch.zeros(latent**2, latent) if config.quadratic else None)
+        self.config, self.members, self.warm_up_steps = config, config.members, config.warm_up
 
-    def remember(self, gates: Tensor, cell: Tensor) -> Memory:
-        raise NotImplementedError
+    @abstractmethod
+    def fit(self, latents: Tensor, data: Dataset, loss: Callable[[], Tensor], lesson: Lesson) -> None:
+        """`latents` has a row for each of the data's. `loss` is that of a batch of free rollouts."""
 
-    def forward(self, latent: Tensor, ramp: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
-        output, cell = memory
-        if self.cells:
-            gates = torch.baddbmm(self.gate_bias, torch.cat([latent, ramp, output], -1), self.gates)
-            output, cell = self.remember(gates, cell)
-        change = torch.baddbmm(self.increment_bias, torch.cat([latent, ramp, output], -1), self.increment)
-        if self.pairs is not None:
-            change = change + products(latent) @ self.pairs
-        return (latent + change).clamp(-self.bound, self.bound), (output, cell)
+    @abstractmethod
+    def blank(self, latent: Tensor) -> Memory:
+        """The memory before anything has been seen."""
+
+    @abstractmethod
+    def forward(self, latent: Tensor, ramp: Tensor, memory: Memory) -> tuple[Tensor, Memory]: ...
 
     def warm_up(self, latents: Tensor, ramps: Tensor) -> Memory:
         """The memory at the last of the states. `ramps[k]` led to `latents[k]`."""
-        memory = (latents.new_zeros(*latents.shape[1:-1], self.cells),) * 2
+        memory = self.blank(latents[0])
         for latent, ramp in zip(latents[:-1], ramps[1:], strict=True):
             _, memory = self(latent, ramp, memory)
         return memory
@@ -62,14 +53,55 @@ class Dynamics(nn.Module):
             predicted.append(latent)
         return torch.stack(predicted)
 
+
+class Recurrent(Dynamics):
+    """z' = z + W [z, ramp, h] + b, where h is a recurrent layer's output for the input [z, ramp]."""
+
+    GATES: int
+    bound: Tensor
+    pairs: Tensor | None
+
+    def __init__(self, latent: int, known: int, config: learning.Dynamics) -> None:
+        super().__init__(latent, known, config)
+        self.cells = config.cells if self.GATES else 0
+        inputs = latent + 2 * known + self.cells
+        self.gates = nn.Parameter(torch.randn(self.members, inputs, self.GATES * self.cells) / inputs**0.5)
+        self.gate_bias = nn.Parameter(torch.zeros(self.members, 1, self.GATES * self.cells))
+        self.increment = nn.Parameter(torch.zeros(self.members, inputs, latent))
+        self.increment_bias = nn.Parameter(torch.zeros(self.members, 1, latent))
+        self.register_buffer("bound", torch.ones(latent))
+        self.register_buffer("pairs", torch.zeros(latent**2, latent) if config.quadratic else None)
+
+    def fit(self, latents: Tensor, data: Dataset, loss: Callable[[], Tensor], lesson: Lesson) -> None:
+        self.bound.copy_(2 * latents.abs().amax(0))
+        if not self.cells or not (lesson.warm or lesson.plain):
+            now, following = data.windows(2).T
+            self._start_from_least_squares(latents[now], data.ramp[following], latents[following])
+        if self.cells:
+            optimise(self, loss, self.config, lesson)
+
+    def blank(self, latent: Tensor) -> Memory:
+        return (latent.new_zeros(*latent.shape[:-1], self.cells),) * 2
+
+    def remember(self, gates: Tensor, cell: Tensor) -> Memory:
+        raise NotImplementedError
+
+    def forward(self, latent: Tensor, ramp: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
+        output, cell = memory
+        if self.cells:
+            gates = torch.baddbmm(self.gate_bias, torch.cat([latent, ramp, output], -1), self.gates)
+            output, cell = self.remember(gates, cell)
+        change = torch.baddbmm(self.increment_bias, torch.cat([latent, ramp, output], -1), self.increment)
+        if self.pairs is not None:
+            change = change + products(latent) @ self.pairs
+        return (latent + change).clamp(-self.bound, self.bound), (output, cell)
+
     @torch.no_grad()
-    def start_from_least_squares(
-        self, latent: Tensor, ramp: Tensor, following: Tensor, penalty: float
-    ) -> None:
+    def _start_from_least_squares(self, latent: Tensor, ramp: Tensor, following: Tensor) -> None:
         """Begin as the best linear or quadratic model. Arguments are [samples, size]."""
         paired = 0 if self.pairs is None else latent.shape[1]
         weight, bias, pairs = quadratic_ridge(
-            torch.cat([latent, ramp], 1), following - latent, paired, penalty
+            torch.cat([latent, ramp], 1), following - latent, paired, self.config.ridge
         )
         if self.pairs is not None:
             self.pairs.copy_(pairs.T)
@@ -77,7 +109,7 @@ class Dynamics(nn.Module):
         self.increment_bias[:] = bias
 
 
-class Lstm(Dynamics):
+class Lstm(Recurrent):
     GATES = 4
 
     def remember(self, gates: Tensor, cell: Tensor) -> Memory:
@@ -87,14 +119,14 @@ class Lstm(Dynamics):
         return emit * cell.tanh(), cell
 
 
-class Rnn(Dynamics):
+class Rnn(Recurrent):
     GATES = 1
 
     def remember(self, gates: Tensor, cell: Tensor) -> Memory:
         return gates.tanh(), cell
 
 
-class Dmd(Dynamics):
+class Dmd(Recurrent):
     """Dynamic mode decomposition with control: no memory, so the least-squares start is the whole model."""
 
     GATES = 0

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from foamrl.config import Hardware
 from foamrl.config.learning import Training
-from foamrl.errors import InputError
 from foamrl.surrogate.cae import Cae
 from foamrl.surrogate.dataset import Dataset
 from foamrl.surrogate.model import Surrogate
@@ -28,11 +27,6 @@ class Fitting:
     def __init__(self, surrogate: Surrogate, data: Dataset, hardware: Hardware) -> None:
         self.model, self.config, self.data, self.hardware = surrogate, surrogate.config, data, hardware
         self.rows = data.rows
-        self.measured = data.quantities.isfinite().all(1)
-        if not self.measured.any():
-            raise InputError(
-                "No episode has measured quantities, so there is nothing to learn a reward from."
-            )
 
     @cached_property
     def features(self) -> Tensor:
@@ -48,18 +42,12 @@ class Fitting:
 
     @cached_property
     def quantities(self) -> Tensor:
-        """Scaled. Where none were measured, the CNN-MLP's estimates stand in."""
-        values, missing = self.data.quantities.clone(), self.rows[~self.measured]
-        if len(missing):
-            values[missing] = self.model.chunked(
-                lambda rows: self.model.estimate(self.data.fields[rows], self.data.ramp[rows]), missing
-            )
-        return self.model.quantity_scaling(values)
+        return self.model.quantity_scaling(self.data.quantities)
 
     def scale(self) -> None:
         self.model.field_scaling.fit(self.data.fields[self.data.fields.thinned(self.rows)])
         self.model.sensor_scaling.fit(self.data.sensors)
-        self.model.quantity_scaling.fit(self.data.quantities[self.measured])
+        self.model.quantity_scaling.fit(self.data.quantities)
 
     def cae(self, lesson: Lesson) -> None:
         def loss(rows: Tensor) -> Tensor:
@@ -96,11 +84,11 @@ class Fitting:
     def estimator(self, lesson: Lesson) -> None:
         def loss(rows: Tensor) -> Tensor:
             estimate = estimator(self._fields(rows), self.data.ramp[rows])
-            return lesson.error(estimate, self.model.quantity_scaling(self.data.quantities[rows]))
+            return lesson.error(estimate, self.quantities[rows])
 
         assert self.model.estimator is not None
         estimator, lesson = self.model.estimator, replace(lesson, plain=self.config.plain)
-        self._train(estimator, loss, self.rows[self.measured], self.config.estimator, lesson)
+        self._train(estimator, loss, self.rows, self.config.estimator, lesson)
 
     def heads(self, lesson: Lesson) -> None:
         inputs = torch.cat([self.latents, self.data.ramp], 1)
@@ -109,7 +97,7 @@ class Fitting:
 
     def observer(self, lesson: Lesson) -> None:
         def seen(windows: Tensor) -> Tensor:
-            faults = SensorFaults(config, self.hardware, spread, (len(windows),), random)
+            faults = SensorFaults(config, self.hardware, self.model.spec, spread, (len(windows),), random)
             readings = faults(self.data.sensors[windows[:, : config.history]])
             return observer.history(readings, self.data.known[windows[:, -config.history :]])
 
@@ -147,14 +135,7 @@ class Fitting:
         model, config, random = self.model.dynamics, self.config.dynamics, lesson.generator(self.rows.device)
         lesson = replace(lesson, plain=self.config.plain)
         windows = self.data.windows(config.warm_up + 1 + self.model.spec.steps_in(config.horizon))
-        model.bound.copy_(2 * self.latents.abs().amax(0))
-        if not model.cells or not (lesson.warm or lesson.plain):
-            now, following = self.data.windows(2).T
-            model.start_from_least_squares(
-                self.latents[now], self.data.ramp[following], self.latents[following], config.ridge
-            )
-        if model.cells:
-            optimise(model, loss, config, lesson)
+        model.fit(self.latents, self.data, loss, lesson)
 
     def _fields(self, rows: Tensor) -> Tensor:
         return self.model.field_scaling(self.data.fields[rows])

@@ -147,8 +147,8 @@ class Surrogate(nn.Module):
         )
         return estimates.unflatten(0, latent.shape[:-1])
 
-    def save(self, path: Path) -> None:
-        save_weights(path, self.layout, self.state_dict())
+    def save(self, path: Path, origin: object = None) -> None:
+        save_weights(path, self.layout, self.state_dict(), origin)
 
     @classmethod
     def load(cls, path: Path) -> Self:

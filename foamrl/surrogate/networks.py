@@ -37,9 +37,12 @@ def halved(shape: Sequence[int], times: int) -> tuple[int, ...]:
 def ridge(inputs: Tensor, targets: Tensor, penalty: float = 1e-3) -> tuple[Tensor, Tensor]:
     """Weight [outputs, inputs] and bias of the least-squares map from inputs to targets."""
     middle, level = inputs.double().mean(0), targets.double().mean(0)
-    x = inputs - middle
-    gram = x.T @ x + penalty * len(x) * torch.eye(x.shape[1], device=x.device)
-    weight = torch.linalg.solve(gram, x.T @ (targets - level)).T
+    x, y = inputs - middle, targets - level
+    # Both forms give the same weights. The smaller Gram matrix is never larger than the inputs.
+    wide = len(x) < x.shape[1]
+    gram = x @ x.T if wide else x.T @ x
+    gram.diagonal().add_(penalty * len(x))
+    weight = (x.T @ torch.linalg.solve(gram, y) if wide else torch.linalg.solve(gram, x.T @ y)).T
     return weight.float(), (level - weight @ middle).float()
 
 

@@ -42,10 +42,12 @@ class SensorFaults:
         self,
         config: learning.Observer,
         hardware: Hardware,
+        spec: Spec,
         spread: Tensor,
         batch: tuple[int, ...],
         random: torch.Generator,
     ) -> None:
+        """`spread` is that of the training data. It stands in where the spec has none, as for a log."""
         shape = (*batch, 1, len(spread))
         self._random = random
         self._perfect = not (
@@ -55,7 +57,8 @@ class SensorFaults:
         self._alive[..., list(hardware.dead)] = False
         self._alive = self._alive.float()
         self._offset = config.offset * spread * normal(shape, random) * self._alive
-        self._noise = max(config.noise, hardware.noise) * spread * self._alive
+        uncontrolled = spread.new_tensor(spec.spread) if spec.spread else spread
+        self._noise = torch.maximum(config.noise * spread, hardware.noise * uncontrolled) * self._alive
 
     def __call__(self, readings: Tensor) -> Tensor:
         """[*batch, steps, sensors], in physical units."""

@@ -16,9 +16,12 @@ from foamrl.storage import FORMAT_VERSION, atomic, check_format
 Layout = TypeVar("Layout", bound=BaseModel)
 
 
-def save_weights(path: Path, layout: BaseModel, tensors: dict[str, Tensor]) -> None:
+def save_weights(path: Path, layout: BaseModel, tensors: dict[str, Tensor], origin: object) -> None:
+    """`origin` says what made the model."""
     # One entry: safetensors writes several in a random order, which would change the file's digest.
-    header = {"foamrl": to_json({"format_version": FORMAT_VERSION, "layout": layout}).decode()}
+    header = {
+        "foamrl": to_json({"format_version": FORMAT_VERSION, "layout": layout, "origin": origin}).decode()
+    }
     with atomic(path) as draft:
         draft.write_bytes(save({name: t.cpu().contiguous() for name, t in tensors.items()}, header))
 

@@ -8,6 +8,7 @@ from foamrl.config.objective import RewardFunction
 from foamrl.config.system import Environment, Equation, System
 from foamrl.config.times import in_periods, in_seconds
 from foamrl.errors import InputError
+from foamrl.systems.calibration import calibrate
 from foamrl.systems.hardware import Env, with_hardware
 from foamrl.systems.live import LiveSystem
 from foamrl.systems.objective import with_objective
@@ -73,4 +74,6 @@ def open_experiment(
     experiment = load_experiment(source, keys)
     live = open_system(experiment.system)
     experiment = settled(experiment, live.spec, objective)
+    if experiment.hardware.noise:
+        calibrate(live)
     return experiment, live, experiment.system.steps_in(experiment.validation.duration)

@@ -4,12 +4,23 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from pydantic import BaseModel
 
 from foamrl.config import Objective
 from foamrl.systems.objective import reward, trailing
 from foamrl.systems.spec import Spec
 
-TIME_LIMIT = "time limit"
+TIME_LIMIT, DIVERGED = "time limit", "diverged"
+
+
+class Divergence(BaseModel, frozen=True):
+    """The last time that the solver blew up while an episode was made."""
+
+    cause: str
+    action: float
+    """The largest departure from rest that an actuator had been given by then."""
+    lost_steps: int
+    """Control steps that were simulated and are not in the episode, over all attempts."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +35,16 @@ class Episode:
     fields: np.ndarray
     """[steps + 1, channels, *grid], or [steps + 1, 0] where the system has no field."""
     quantities: np.ndarray
-    """[steps + 1, quantities]; NaN where they were not measured."""
+    """[steps + 1, quantities]"""
     actions: np.ndarray
     """[steps, actions], in [-1, 1]. Before the first, the actuators are at rest."""
     ending: str = TIME_LIMIT
     """Why the episode ended."""
+    start: str = ""
+    """Where it started, such as a phase of the developed flow."""
+    substeps: int = 1
+    """The factor by which the system's time step was divided."""
+    divergence: Divergence | None = None
 
     @property
     def steps(self) -> int:
@@ -37,6 +53,11 @@ class Episode:
     @property
     def duration(self) -> float:
         return self.steps * self.spec.control_interval
+
+    @property
+    def spent_steps(self) -> int:
+        """All that were simulated to make it."""
+        return self.steps + (self.divergence.lost_steps if self.divergence else 0)
 
     @property
     def known(self) -> np.ndarray:

@@ -192,7 +192,9 @@ class EquationEnv(LiveEnv):
         self._equation = equation
 
     def begin(self, options: dict[str, Any]) -> Measurement:
+        options = options or {"start": self._equation.training_start(self.np_random)}
         self._states, self._time = self._equation.first_state(options, self.np_random)[None], 0.0
+        self.start = "a given state" if "state" in options else f"start {float(options['start']):g}"
         return self._measure(None)
 
     def advance(self, values: np.ndarray) -> Measurement:

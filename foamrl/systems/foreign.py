@@ -81,7 +81,7 @@ class ForeignEnv(LiveEnv):
     def begin(self, options: dict[str, Any]) -> Measurement:
         seed = int(options.pop("start", self._live.training_start(self.np_random)))
         observation, _ = self._inner.reset(seed=seed, options=options or None)
-        self._time = 0.0
+        self._time, self.start = 0.0, f"seed {seed}"
         return Measurement(self._time, np.ravel(observation), NO_FIELD, np.full(1, np.nan))
 
     def advance(self, values: np.ndarray) -> Measurement:

@@ -12,7 +12,6 @@ from foamrl.systems.actions import checked_action
 from foamrl.systems.spec import Spec
 
 Env = gymnasium.Env[np.ndarray, np.ndarray]
-CALIBRATION_PERIODS = 3
 
 
 def actuate(hardware: Hardware, interval: float, position: Any, command: Any) -> Any:
@@ -32,7 +31,7 @@ class ImperfectHardware(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np
         super().__init__(env)
         self._hardware = hardware
         self._system: Spec = env.get_wrapper_attr("system")
-        self._noise = hardware.noise * self._uncontrolled_spread() if hardware.noise else 0.0
+        self._noise = hardware.noise * np.array(self._system.spread) if hardware.noise else 0.0
 
     def reset(self, **arguments: Any) -> tuple[np.ndarray, dict[str, Any]]:
         observation, info = self.env.reset(**arguments)
@@ -52,12 +51,6 @@ class ImperfectHardware(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np
         reading[list(self._hardware.dead)] = 0
         self._in_transit.append(reading.astype(np.float32))
         return np.concatenate([self._in_transit[0], signals])
-
-    def _uncontrolled_spread(self) -> np.ndarray:
-        env, rest = self.env.unwrapped, self._system.rest
-        env.reset(seed=0)
-        readings = [env.step(rest)[0] for _ in range(self._system.steps_in(CALIBRATION_PERIODS))]
-        return np.std(readings, 0)[: len(self._system.sensors)]
 
 
 def with_hardware(env: Env, hardware: Hardware) -> Env:

@@ -1,13 +1,16 @@
 """Run a policy on a system, and record what happens."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Protocol
 
 import gymnasium
 import numpy as np
 
 from foamrl.config import Hardware
-from foamrl.systems.episode import TIME_LIMIT, Episode
+from foamrl.errors import DivergedError
+from foamrl.systems.episode import DIVERGED, TIME_LIMIT, Divergence, Episode
 from foamrl.systems.hardware import Env, with_hardware
 
 Tick = Callable[[], None]
@@ -38,18 +41,33 @@ class Recorder(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
         return observation, info
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        try:
+            observation, reward, terminated, truncated, info = self.env.step(action)
+        except DivergedError as error:
+            self._keep(self._up_to(error, action))
+            raise
         self._states.append((observation, info))
         self._actions.append(np.array(action, np.float32))
         if terminated or truncated:
             self._keep(self._episode("terminated" if terminated else TIME_LIMIT))
         return observation, float(reward), terminated, truncated, info
 
+    def _up_to(self, error: DivergedError, action: np.ndarray) -> Episode:
+        """The last period before a blow-up is no longer physical, so it is left out."""
+        whole = self._episode(DIVERGED)
+        kept = max(whole.steps - whole.spec.steps_in(1), 0)
+        divergence = Divergence(
+            cause=str(error).partition(" Its log")[0],
+            action=abs(np.vstack([whole.actions, np.clip(action, -1, 1)]) - whole.spec.rest).max(initial=0),
+            lost_steps=whole.steps + 1 - kept,
+        )
+        return replace(whole.part(0, kept), divergence=divergence)
+
     def _episode(self, ending: str) -> Episode:
         spec, infos = self._system, [info for _, info in self._states]
         quantities = np.array([[info[name] for name in spec.quantities] for info in infos])
         # A quantity of a step, such as a reward, has no value at the start.
-        quantities[0] = np.where(np.isnan(quantities[0]), quantities[1], quantities[0])
+        quantities[0] = np.where(np.isnan(quantities[0]), quantities[:2][-1], quantities[0])
         fields = np.array([info["field"] for info in infos], np.float32)
         return Episode(
             spec=spec,
@@ -59,20 +77,27 @@ class Recorder(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
             ),
             fields=fields.reshape(len(infos), -1, *spec.field.shape) if spec.field else fields,
             quantities=quantities,
-            actions=np.array(self._actions).clip(-1, 1),
+            actions=np.array(self._actions, np.float32)
+            .reshape(len(infos) - 1, len(spec.actions))
+            .clip(-1, 1),
             ending=ending,
+            start=self.env.get_wrapper_attr("start"),
         )
 
 
 def rollout(
     env: Env, policy: Policy, hardware: Hardware = Hardware(), tick: Tick = no_tick, **reset: Any
 ) -> Episode:
-    """One episode from `env.reset(**reset)`. It records true readings and the actuator's true motion."""
+    """One episode from `env.reset(**reset)`. It records true readings and the actuator's true motion.
+
+    If the solver diverges, the episode ends there and says so.
+    """
     finished: list[Episode] = []
     env = with_hardware(Recorder(env, finished.append), hardware)
     observation, _ = env.reset(**reset)
     policy.reset()
-    while not finished:
-        observation, *_ = env.step(policy.act(observation))
-        tick()
+    with suppress(DivergedError):
+        while not finished:
+            observation, *_ = env.step(policy.act(observation))
+            tick()
     return finished[0]

@@ -12,10 +12,11 @@ import pytest
 
 import foamrl
 from foamrl import InputError
-from foamrl.commands import learning as commands
-from foamrl.runs.ledger import Ledger
-from foamrl.stages.rounds import plan_rounds
-from foamrl.stages.run_folder import open_run
+from foamrl.commands import judging, learning
+from foamrl.runs.folder import RunFolder
+from foamrl.runs.records import Round
+from foamrl.runs.writing import open_run
+from foamrl.stages.rounds import best_round, out_of_patience, rounds_left
 from foamrl.systems.flow import TRAINING_STARTS, VALIDATION_STARTS
 
 
@@ -50,7 +51,10 @@ def test_all_flow_is_counted_and_the_best_round_is_kept(finished_run):
     assert results["real_time"] == 10
     jobs = {file.name: json.loads(h5py.File(file).attrs["origin"]) for file in files}
     assert all(job["start"] in TRAINING_STARTS for job in jobs.values())
-    best = max(results["rounds"], key=lambda entry: entry["score"])
+    assert {foamrl.load_episode(file).start for file in files} == {
+        f"phase {job['start']} of the developed flow" for job in jobs.values()
+    }
+    best = max(results["rounds"], key=lambda entry: (not entry["scouting"], entry["score"]))
     (job,) = (job for name, job in jobs.items() if name.startswith(f"round{best['number'] + 1}-"))
     assert best["chosen"] and job["policy"]["digest"] == results["controller"]["digest"]
 
@@ -125,7 +129,7 @@ def test_a_subset_of_the_probes_needs_no_new_flow(run_copy, cli):
     assert cli("train", run_copy, "--set", "agent.learner=td3", env=without_foam).returncode == 0
     assert set(run_copy.glob("episodes/*")) == episodes
     assert not (run_copy / "no cache").exists()
-    assert not (run_copy / "results.json").exists()
+    assert results_of(run_copy)["verdict"] == "not validated" and not (run_copy / "report.html").exists()
 
     def action(scrambled):
         controller = foamrl.load_controller(run_copy)
@@ -135,12 +139,13 @@ def test_a_subset_of_the_probes_needs_no_new_flow(run_copy, cli):
 
     assert action([]) == action([1, *range(3, 12)]) != action([0])
     assert "Drag" in cli("validate", run_copy).stdout
-    assert results_of(run_copy)["method"] == "td3"
+    results = results_of(run_copy)
+    assert results["method"] == "td3" and results["learning"]["surrogate"]["observer"]["probes"] == [0, 2]
 
 
 def test_other_conditions_leave_the_runs_own_results(run_copy):
     before = [(run_copy / name).read_text() for name in ("results.json", "experiment.toml")]
-    results = commands.validate(run_copy, {"system.reynolds": 120, "validation.episodes": 1}, keep_case=True)
+    results = judging.validate(run_copy, {"system.reynolds": 120, "validation.episodes": 1}, keep_case=True)
     assert [(run_copy / name).read_text() for name in ("results.json", "experiment.toml")] == before
     assert results_of(run_copy / results["folder"]) == results
     assert results["uncontrolled"]["cl_std"] > 1.1 * results_of(run_copy)["uncontrolled"]["cl_std"]
@@ -165,18 +170,17 @@ def test_rounds_stop_at_their_goal(run_copy):
 def test_rounds_stop_when_improvement_ends(run_copy):
     # A policy that does not move from its first weights differs between rounds by chance alone.
     idle = {"rounds": {"patience": 1, "budget": 40}, "agent.gradient": {"steps": 1, "rate": 1e-9}}
-    scores = [entry["score"] for entry in foamrl.run(run_copy, overrides=idle)["rounds"]]
+    rounds = foamrl.run(run_copy, overrides=idle)["rounds"]
+    scores = [entry["score"] for entry in rounds if not entry["scouting"]]
     assert scores[:-1] == sorted(scores[:-1]) and scores[-1] < scores[-2]
+    assert rounds[-2]["chosen"]
 
 
-def test_collecting_more_keeps_the_controller_and_another_system_does_not_mix(run_copy):
-    before = Ledger.load(run_copy)
-    more = commands.collect(foamrl.load_experiment(run_copy, {"collect.episodes": 3}), run_copy)
-    assert set(more.episodes) > set(before.episodes) and more.controller == before.controller
-    assert commands.validate(run_copy, {}, keep_case=False)["real_time"] == 10
-    other = commands.collect(foamrl.load_experiment(run_copy, {"system.action_limit": 4}), run_copy)
-    assert not set(other.episodes) & set(more.episodes) and other.controller is None
-    assert all((run_copy / file).exists() for file in more.episodes)
+def test_a_lucky_scouting_round_neither_ends_the_run_nor_is_kept():
+    common = {"real_time": 0, "predicted_return": 0, "real_return": 0, "steps": 1, "errors": {}}
+    rounds = [Round(number=k, score=-k, scouting=k < 5, **common) for k in range(8)]
+    assert [out_of_patience(rounds[:count], 2) for count in range(1, 9)] == [False] * 7 + [True]
+    assert best_round(rounds).number == 5
 
 
 def test_rounds_never_pass_the_budget():
@@ -184,7 +188,13 @@ def test_rounds_never_pass_the_budget():
         "collect": {"episodes": 2, "duration": 3},
         "rounds": {"budget": 21, "scouting": [2], "duration": 4, "episodes": 1},
     }
-    assert plan_rounds(foamrl.load_experiment("cylinder", settings)) == [8, 12, 16, 20]
+    experiment = foamrl.load_experiment("cylinder", settings)
+    # The rounds end after 8, 12, 16 and 20 s. A second is 25 steps.
+    assert [rounds_left(experiment), rounds_left(experiment, 1, 25), rounds_left(experiment, 1, 26)] == [
+        4,
+        3,
+        2,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -196,17 +206,17 @@ def test_rounds_never_pass_the_budget():
     ],
 )
 def test_bad_settings_are_refused_before_anything_changes(run_copy, overrides, cause):
-    before = stamps(run_copy), results_of(run_copy), Ledger.load(run_copy).controller
+    before = stamps(run_copy), results_of(run_copy), RunFolder(run_copy).controller()
     with pytest.raises(InputError, match=cause):
         foamrl.run(run_copy, overrides=overrides)
-    assert (stamps(run_copy), results_of(run_copy), Ledger.load(run_copy).controller) == before
+    assert (stamps(run_copy), results_of(run_copy), RunFolder(run_copy).controller()) == before
 
 
 def test_a_stage_refuses_settings_that_it_cannot_honour(run_copy):
     with pytest.raises(InputError, match="no effect"):
-        commands.train(run_copy, {"surrogate.latent": 8})
-    with pytest.raises(InputError, match="control_interval cannot change"):
-        commands.validate(run_copy, {"system.control_interval": 0.02}, keep_case=False)
+        learning.train(run_copy, {"surrogate.latent": 8})
+    with pytest.raises(InputError, match=r"trained with the control interval 0\.04"):
+        judging.validate(run_copy, {"system.control_interval": 0.02}, keep_case=False)
 
 
 def test_a_users_own_files_are_not_overwritten(tmp_path):
@@ -215,6 +225,20 @@ def test_a_users_own_files_are_not_overwritten(tmp_path):
         foamrl.run(tmp_path / "experiment.toml", tmp_path)
 
 
-def test_a_second_process_is_refused(run_copy, coarse, cli):
-    with open_run(run_copy, coarse):
+def test_a_second_process_is_refused(run_copy, cli):
+    with open_run(run_copy):
         assert "Another foamrl process" in cli("report", run_copy).stderr
+
+
+def test_a_learned_controller_cuts_the_cylinders_drag_in_pimplefoam(finished_run):
+    results = results_of(finished_run)
+    still, controlled = (
+        np.mean(
+            [foamrl.load_episode(finished_run / file).quantities[-25:, 0] for file in results[side]["files"]]
+        )
+        for side in ("uncontrolled", "controlled")
+    )
+    # The best open-loop forcing saves 1.35%, and the steady wake 7.5%.
+    assert 0.03 < 1 - controlled / still < 0.08
+    assert results["drag_reduction"] == pytest.approx(1 - controlled / still)
+    assert (results["verdict"], results["solver"]) == ("better", "pimpleFoam")

@@ -5,11 +5,16 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common import env_checker
 
 import foamrl
+from foamrl.config import Hardware
+from foamrl.config.learning import Observer
 from foamrl.control.controller import Controller
 from foamrl.control.gradient import imagine
 from foamrl.control.latent_env import LatentVecEnv
 from foamrl.control.latent_system import LatentSystem
 from foamrl.control.learners import train_controller
+from foamrl.runs.folder import RunFolder
+from foamrl.surrogate.model import Surrogate
+from foamrl.surrogate.observer import SensorFaults
 from foamrl.surrogate.training import Lesson
 
 
@@ -69,6 +74,29 @@ def test_the_hardware_acts_inside_the_surrogate(fitted):
     assert not state.readings[..., 1].any()
     assert torch.equal(state.seen[0][..., -1, :], start.readings[..., -2, :])
     torch.testing.assert_close(state.ramp[..., 1], (state.ramp[..., 0] + 0.2).clamp(max=1))
+
+
+def test_noise_in_the_surrogate_is_in_units_of_the_uncontrolled_spread(finished_run):
+    run, random = RunFolder(finished_run), torch.Generator().manual_seed(0)
+    model = Surrogate.load(finished_run / run.surrogate.file)
+    still = run.load(run.results()["uncontrolled"]["files"])[0].sensors.std(0)
+    config, spread = Observer(noise=0, offset=0), model.sensor_scaling.spread
+    faults = SensorFaults(config, Hardware(noise=0.1), model.spec, spread, (4000,), random)
+    assert faults(torch.zeros(4000, 1, 12))[:, 0].std(0).numpy() == pytest.approx(0.1 * still, rel=0.08)
+    assert spread.numpy() != pytest.approx(still, rel=0.15)
+
+
+def test_a_controller_for_averaged_readings_takes_all_of_an_interval(finished_run):
+    plain = foamrl.load_controller(finished_run)
+    averaging = Controller(
+        plain.layout.model_copy(update={"spec": plain.spec.model_copy(update={"averaged": True})})
+    )
+    averaging.load_state_dict(plain.state_dict())
+    for samples in np.random.default_rng(0).normal(0, 0.1, (8, 5, 12)):
+        assert (action := averaging.act(samples)) == pytest.approx(plain.act(samples.mean(0)), abs=1e-5)
+    assert action.any()
+    with pytest.raises(foamrl.InputError, match="12 finite readings"):
+        plain.act(samples)
 
 
 @pytest.mark.filterwarnings("ignore:.*infinity")

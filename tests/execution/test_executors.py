@@ -13,11 +13,11 @@ import numpy as np
 import pytest
 
 import foamrl
-from foamrl import DivergedError, FoamrlError, SolverError
-from foamrl.commands import learning as commands
+from foamrl import FoamrlError, SolverError
+from foamrl.commands import learning
 from foamrl.execution import slurm_queue
 from foamrl.execution.slurm import Submitted
-from foamrl.runs.ledger import Ledger
+from foamrl.runs.folder import RunFolder
 
 slurm = pytest.mark.skipif("FOAMRL_TEST_SLURM" not in os.environ, reason="needs scripts/with-slurm")
 EIGHT = {"collect": {"episodes": 8, "duration": 1.2}}
@@ -43,8 +43,8 @@ def busy_solver(scratch):
 
 
 def same_episodes(one, other):
-    assert Ledger.load(one).episodes == Ledger.load(other).episodes != []
-    for file in Ledger.load(one).episodes:
+    assert RunFolder(one).ledger.data.episodes == RunFolder(other).ledger.data.episodes != []
+    for file in RunFolder(one).ledger.data.episodes:
         ours, theirs = foamrl.load_episode(one / file), foamrl.load_episode(other / file)
         assert all(
             np.array_equal(getattr(ours, name), getattr(theirs, name))
@@ -56,20 +56,12 @@ def same_episodes(one, other):
 def test_a_killed_local_solver_is_retried_or_reported(coarse, tmp_path, scratch, wait_until, retries):
     experiment = foamrl.load_experiment(coarse, {"collect.duration": 1.2, "retries": retries, "workers": 1})
     with ThreadPoolExecutor() as pool:
-        collecting = pool.submit(commands.collect, experiment, tmp_path / "run")
+        collecting = pool.submit(learning.collect, experiment, tmp_path / "run")
         os.kill(wait_until(lambda: busy_solver(scratch)), signal.SIGKILL)
     if not retries:
         with pytest.raises(SolverError, match=r"(?s)1 of 2 episodes failed.*excitation-0.*was killed"):
             collecting.result()
-    assert len(Ledger.load(tmp_path / "run").episodes) == 1 + retries
-
-
-@pytest.mark.parametrize("executor", ["local", pytest.param("slurm", marks=slurm)])
-def test_a_diverged_episode_is_reported_and_neither_retried_nor_kept(coarse, tmp_path, executor, caplog):
-    experiment = foamrl.load_experiment(coarse, {"system.action_limit": 1e5, "executor": executor})
-    with pytest.raises(DivergedError, match=r"(?s)2 of 2 episodes failed.*diverged"):
-        commands.collect(experiment, tmp_path)
-    assert "tried again" not in caplog.text and not list(tmp_path.glob("episodes/*.h5"))
+    assert len(RunFolder(tmp_path / "run").ledger.data.episodes) == 1 + retries
 
 
 def test_a_full_disk_loses_nothing(run_copy, cli):
@@ -119,11 +111,11 @@ def test_a_sweep_runs_each_combination_and_compares(cli, tmp_path):
 def test_an_array_equals_the_local_result_though_a_job_is_cancelled_and_a_solver_killed(
     coarse, tmp_path, scratch, wait_until, caplog
 ):
-    commands.collect(foamrl.load_experiment(coarse, EIGHT), tmp_path / "local")
+    learning.collect(foamrl.load_experiment(coarse, EIGHT), tmp_path / "local")
     folder = tmp_path / "on slurm; [1]"
     experiment = foamrl.load_experiment(coarse, {**EIGHT, "executor": "slurm", "slurm.concurrent": 2})
     with ThreadPoolExecutor() as pool:
-        collecting = pool.submit(commands.collect, experiment, folder)
+        collecting = pool.submit(learning.collect, experiment, folder)
         ids = wait_until(lambda: list(Submitted.load(folder).episodes.values()))
         subprocess.run(["scancel", ids[-1]], check=True, timeout=30)
         os.kill(wait_until(lambda: busy_solver(scratch), 200), signal.SIGKILL)
@@ -183,17 +175,17 @@ def test_work_is_submitted_left_queried_and_picked_up(tmp_path, cli, wait_until)
 def test_a_job_that_cannot_start_is_tried_a_bounded_number_of_times(tmp_path):
     settings = {"executor": "slurm", "retries": 1, "collect.episodes": 1}
     with pytest.raises(SolverError, match=r"(?s)ended: FAILED.*no such module"):
-        commands.collect(
+        learning.collect(
             foamrl.load_experiment("burgers", {**settings, "slurm.setup": ["echo no such module; exit 1"]}),
             tmp_path,
         )
     assert len(list(tmp_path.glob("slurm/*.out"))) == 2
     with pytest.raises(FoamrlError, match=r"(?s)Slurm refused.*partition"):
-        commands.collect(
+        learning.collect(
             foamrl.load_experiment("burgers", {**settings, "slurm.episode.partition": "absent"}), tmp_path
         )
     with pytest.raises(FoamrlError, match="pick them up"):
-        commands.collect(
+        learning.collect(
             foamrl.load_experiment(
                 "burgers", {**settings, "slurm": {"wait_hours": 1e-4, "setup": ["sleep 20"]}}
             ),

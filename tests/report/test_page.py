@@ -6,7 +6,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from foamrl import InputError
-from foamrl.commands import learning as commands
+from foamrl.commands import judging
 
 FLOW_FIGURES = {
     "histories", "wakes", "pressure-statistics", "pressure-evolution", "lift-spectra",
@@ -16,9 +16,11 @@ FLOW_FIGURES = {
 
 def test_the_report_gives_the_result_with_its_pictures_and_keeps_text_as_text(run_copy):
     results = json.loads((run_copy / "results.json").read_text())
-    (run_copy / "results.json").write_text(json.dumps({**results, "name": "<script>x</script>"}))
-    page = commands.report(run_copy).read_text()
+    (record,) = run_copy.glob("validation/*/results.json")
+    record.write_text(json.dumps({**results, "name": "<script>x</script>"}))
+    page = judging.report(run_copy).read_text()
     assert f"{abs(results['drag_reduction']):.2%}" in page
+    assert f'data-verdict="{results["verdict"]}"' in page and f"Verdict: {results['verdict']}" in page
     assert {path.stem for path in run_copy.glob("report-figures/*")} == FLOW_FIGURES
     assert page.count("src=") == page.count('src="data:image/') == len(FLOW_FIGURES)
     assert Image.open(run_copy / "report-figures/wakes.webp").n_frames == 51
@@ -28,10 +30,10 @@ def test_the_report_gives_the_result_with_its_pictures_and_keeps_text_as_text(ru
 
 def test_another_run_of_the_same_system_can_stand_beside_it(run_copy, finished_run, burgers_run):
     alone = (run_copy / "report-figures/pressure-statistics.png").read_bytes()
-    commands.report(run_copy, beside=finished_run)
+    judging.report(run_copy, beside=finished_run)
     assert (run_copy / "report-figures/pressure-statistics.png").read_bytes() != alone
     with pytest.raises(InputError, match="another system"):
-        commands.report(run_copy, beside=burgers_run)
+        judging.report(run_copy, beside=burgers_run)
     assert (burgers_run / "report-figures/space-time.png").exists()
 
 

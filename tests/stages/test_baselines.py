@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+import torch
 
 import foamrl
-from foamrl.commands import learning as commands
+from foamrl.commands import learning
 from foamrl.control import model_free
 from foamrl.runs.statistics import episode_figures, settling_time
 
@@ -25,27 +26,27 @@ def test_a_model_free_controller_is_the_trained_agent(short, tmp_path, monkeypat
     models, algorithm = [], getattr(model_free, agent)
     monkeypatch.setattr(model_free, "BATCH_STEPS", 10)
     monkeypatch.setattr(model_free, agent, lambda *a, **k: models.append(algorithm(*a, **k)) or models[0])
-    results = commands.baseline(method, short, tmp_path)
+    results = learning.baseline(method, short, tmp_path)
     assert (results["real_time"], len(list(tmp_path.glob("episodes/*.h5")))) == (2.4, 3)
     assert models[0]._n_updates > 0
 
     controller = foamrl.load_controller(tmp_path)
     episode = foamrl.load_episode(tmp_path / results["controlled"]["files"][0])
     for reading in episode.sensors[:-1]:
-        seen = controller._recent.tensors[1].clone()
+        seen = controller.note_observation(torch.tensor(reading), controller.memory)
         action = controller.act(reading)
-    view = controller.observe(controller._recent.tensors[0], seen).numpy()
+    view = controller.observe(*controller.recall(seen)).numpy()
     assert action == pytest.approx(models[0].predict(view, deterministic=True)[0], abs=1e-6)
     assert np.array_equal(action, episode.actions[-1])
 
 
 def test_the_best_sinusoid_is_kept_and_runs_compare(short, tmp_path, finished_run, cli):
-    results = commands.baseline("sinusoid", short, tmp_path / "sinusoid")
+    results = learning.baseline("sinusoid", short, tmp_path / "sinusoid")
     episodes = [foamrl.load_episode(tmp_path / "sinusoid" / entry["file"]) for entry in results["training"]]
     best = max(episodes, key=lambda episode: episode.rewards(short.objective)[-14:].mean())
     validated = foamrl.load_episode(tmp_path / "sinusoid" / results["controlled"]["files"][0])
     assert np.array_equal(validated.actions, best.actions)
-    assert commands.baseline("none", short, tmp_path / "none")["drag_reduction"] == 0
+    assert learning.baseline("none", short, tmp_path / "none")["drag_reduction"] == 0
 
     compared = cli("compare", "sinusoid", "none", finished_run)
     assert f"{results['drag_reduction']:.2%}" in compared.stdout, compared.stderr

@@ -24,9 +24,11 @@ def stored(run):
 @pytest.mark.parametrize("run", ["finished_run", "burgers_run"])
 def test_the_onnx_controller_is_the_python_one_in_closed_loop(run, request, tmp_path):
     run = request.getfixturevalue(run)
-    (path,) = export(run, tmp_path / "controller.onnx", None)
+    said = list(export(run, path := tmp_path / "controller.onnx", None))
+    assert said[1].startswith(f"Verdict: {stored(run)['verdict']}")
     assert b"site-packages" not in path.read_bytes()
     session, controller = onnxruntime.InferenceSession(path), foamrl.load_controller(run)
+    assert session.get_modelmeta().custom_metadata_map["verdict"] == stored(run)["verdict"]
     memory, truncated = np.zeros(session.get_inputs()[1].shape, np.float32), False
     with foamrl.make_env(run) as env:
         observation, _ = env.reset(seed=0)
@@ -73,7 +75,8 @@ def test_a_function_a_table_and_another_run_are_validated(burgers, burgers_run, 
 
 def test_an_episode_opens_as_a_time_series(finished_run, tmp_path):
     episode = foamrl.load_episode(finished_run / stored(finished_run)["controlled"]["files"][0])
-    (index,) = export(finished_run, None, tmp_path / "series")
+    index = tmp_path / "series/episode.pvd"
+    assert f"Wrote {index}" in export(finished_run, None, index.parent)
     assert index.read_text().count("<DataSet") == 51 and 'timestep="2" file="000050.vtu"' in index.read_text()
     mesh = meshio.read(tmp_path / "series/000050.vtu")
     y, x = episode.spec.field.coordinates

@@ -5,7 +5,7 @@ import pytest
 
 import foamrl
 from foamrl import InputError
-from foamrl.commands import learning as commands
+from foamrl.commands import learning
 from foamrl.commands.studies import run_study
 
 BRIEF = {"surrogate": {"cae": {"steps": 30}, "fae": {"steps": 10}, "dynamics": {"steps": 10}}}
@@ -23,7 +23,7 @@ def test_on_three_travelling_waves_pod_and_dmd_need_six_modes_and_predict_exactl
         'objective.linear.energy = 1\n[system]\nsources = "waves.npy"\n'
         'control_interval = 0.1\nquantities.energy = "energy"'
     )
-    commands.import_data(foamrl.load_experiment(tmp_path / "waves.toml"), tmp_path / "run")
+    learning.import_data(foamrl.load_experiment(tmp_path / "waves.toml"), tmp_path / "run")
     tables, folder = run_study(
         "reduction", [tmp_path / "run"], [4, 6, 30], {**BRIEF, "surrogate.dynamics.ridge": 1e-9}
     )
@@ -41,7 +41,7 @@ def test_on_three_travelling_waves_pod_and_dmd_need_six_modes_and_predict_exactl
 @pytest.mark.parametrize(("name", "variants", "distinct"), [("actions", 8, 7), ("scalars", 4, 4)])
 def test_each_placement_is_trained_and_scored(burgers_run, tmp_path, name, variants, distinct, monkeypatch):
     monkeypatch.setattr("foamrl.studies.placements.REPEATS", 2)
-    commands.collect(foamrl.load_experiment(burgers_run), tmp_path)
+    learning.collect(foamrl.load_experiment(burgers_run), tmp_path)
     small = {"surrogate.estimator": {"channels": [4, 4], "hidden": [8, 8]}, "surrogate.fae.rate": 0.03}
     ((_, table),) = run_study(name, [tmp_path], [], {**BRIEF, **small})[0].items()
     assert len(table.rows) == variants and len({tuple(row[1:]) for row in table.rows}) == distinct

@@ -1,7 +1,5 @@
 """On an oscillator with a 1-D field, so also a check that the models depend on the spec alone."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -16,6 +14,7 @@ from foamrl.surrogate.dataset import Dataset
 from foamrl.surrogate.dynamics import Lstm
 from foamrl.surrogate.estimator import Estimator
 from foamrl.surrogate.model import Surrogate
+from foamrl.surrogate.networks import ridge
 from foamrl.systems.spec import Grid
 
 CPU = torch.device("cpu")
@@ -27,9 +26,8 @@ def test_every_block_is_accurate_on_another_episode(fitted, oscillator):
     assert max(errors.values()) < 0.2, errors
 
 
-def test_the_field_reward_and_unmeasured_episodes_go_through_the_cnn_mlp(fit_oscillator, oscillator):
-    unmeasured = replace(oscillator(1), quantities=np.full((151, 2), np.nan))
-    surrogate, _ = fit_oscillator([oscillator(0), unmeasured], ["cae", "fae", "estimator", "heads"])
+def test_the_field_reward_goes_through_the_cnn_mlp(fit_oscillator, oscillator):
+    surrogate, _ = fit_oscillator([oscillator(0), oscillator(2)], ["cae", "fae", "estimator", "heads"])
     data = Dataset.of([oscillator(1)], CPU)
     latents = surrogate.encode(data)
     by_head = surrogate.quantities(latents, data.ramp)
@@ -59,6 +57,7 @@ def test_each_member_of_the_ensemble_is_torchs_lstm():
         (["estimator"], {}, ["estimator"]),
         (["fae"], {}, ["fae", "heads", "observer", "dynamics"]),
         (["heads"], {"observer": learning.Observer(history=3)}, ["heads", "observer"]),
+        (["dynamics"], {"dynamics": learning.Dynamics(quadratic=True)}, ["heads", "dynamics"]),
         (["observer"], {"latent": 3}, ["fae", "heads", "observer", "dynamics"]),
     ],
 )
@@ -141,6 +140,16 @@ def test_snapshots_streamed_from_disk_are_the_stored_ones_and_train(
     rows = torch.randperm(len(held.rows))
     assert streamed.fields._held is None and torch.equal(streamed.fields[rows], held.fields[rows])
     assert assess(surrogate, held, Hardware())["cae_fae"] < 0.2
+
+
+def test_least_squares_on_more_inputs_than_samples_needs_no_matrix_of_all_their_pairs():
+    inputs, targets = torch.randn(8, 30), torch.randn(8, 2)
+    x, y = (values.double() - values.double().mean(0) for values in (inputs, targets))
+    expected = np.linalg.solve((x.T @ x).numpy() + 0.8 * np.eye(30), (x.T @ y).numpy()).T
+    assert ridge(inputs, targets, 0.1)[0].numpy() == pytest.approx(expected, abs=1e-6)
+    # The matrix of pairs would take 8 TB.
+    weight, bias = ridge(wide := torch.randn(4, 10**6), targets[:4], 1e-9)
+    assert (wide @ weight.T + bias).numpy() == pytest.approx(targets[:4].numpy(), abs=1e-3)
 
 
 def test_windows_do_not_cross_episodes(oscillator):

@@ -90,6 +90,11 @@ def test_hardware_delays_kills_and_disturbs_readings(coarse):
     assert ((readings(noise=0.05) - true) / true.std(0)).std() == pytest.approx(0.05, rel=0.1)
 
 
+def test_noisy_environments_without_a_seed_start_apart():
+    first = [make_env("burgers", {"hardware.noise": 0.01}).reset()[1]["field"] for _ in range(2)]
+    assert abs(first[0] - first[1]).max() > 1e-6
+
+
 def test_episodes_record_the_actuators_true_motion(env):
     class Full:
         def reset(self): ...

@@ -1,0 +1,63 @@
+"""How a round's controller did in the real system, beside what the surrogate expected."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+import torch
+
+from foamrl.config import Experiment
+from foamrl.control.controller import Controller
+from foamrl.control.gradient import imagine
+from foamrl.control.latent_system import LatentSystem
+from foamrl.runs.policies import Feedback
+from foamrl.runs.records import Data, Round
+from foamrl.runs.statistics import judged_steps
+from foamrl.runs.writing import OpenRun
+from foamrl.stages.fit import load_surrogate
+from foamrl.stages.holdout import past_steps
+from foamrl.surrogate.assessment import assess
+from foamrl.systems.episode import DIVERGED, Episode
+
+
+def judge_round(
+    run: OpenRun,
+    data: Data,
+    experiment: Experiment,
+    surrogate: str,
+    controller: Feedback,
+    files: Sequence[str],
+    scouting: bool,
+) -> Round:
+    """`files` are the round's episodes, which the data include. Returns run from the first decision on."""
+
+    def score(episode: Episode) -> float:
+        shaped = episode.rewards(experiment.objective) + episode.rewards(experiment.agent.shaping)
+        return shaped[-judged_steps(episode) :].mean()
+
+    episodes, spent = run.load(files), sum(episode.spent_steps for episode in run.load(data.episodes))
+    first, scores = past_steps(experiment, episodes[0].spec), [score(e) for e in episodes if e.steps]
+    # Episodes may end early. Those that can be started from are compared as far as all of them go.
+    long = [episode for episode in episodes if episode.steps > first]
+    steps, predicted, real, errors = 0, 0.0, 0.0, {}
+    if long:
+        with run.timed("judge"):
+            model = load_surrogate(run, surrogate, experiment)
+            system = LatentSystem(model, rows := model.dataset(long), experiment)
+            firsts = system.starts[rows.step[system.starts[:, 0]] == 0]
+            state = system.start_from(firsts, torch.Generator(model.device).manual_seed(0))
+            policy = Controller.load(run.folder / controller.file).to(model.device)
+            steps = min(episode.steps for episode in long) - first
+            predicted = float(imagine(system, policy, state, steps, shaped=False)[0].sum(0).mean())
+            real = fmean(e.rewards(experiment.objective)[first : first + steps].sum() for e in long)
+            errors = assess(model, rows, experiment.hardware)
+    return Round(
+        number=len(data.rounds),
+        real_time=round(spent * experiment.system.interval, 9),
+        predicted_return=predicted,
+        real_return=real,
+        steps=steps,
+        score=fmean(scores or [0]),
+        errors=errors,
+        scouting=scouting,
+        diverged=any(episode.ending == DIVERGED for episode in episodes),
+    )

@@ -1,0 +1,58 @@
+"""The `train` stage. It reads a surrogate and episode files, and needs no OpenFOAM."""
+
+from dataclasses import replace
+
+from foamrl.config import Experiment
+from foamrl.control.controller import Controller
+from foamrl.control.latent_system import LatentSystem
+from foamrl.control.learners import train_controller
+from foamrl.errors import InputError
+from foamrl.runs.policies import Feedback
+from foamrl.runs.records import Data, settings_of
+from foamrl.runs.writing import OpenRun
+from foamrl.stages.collection import safe_reach
+from foamrl.stages.fit import CODE as FIT_CODE
+from foamrl.stages.fit import load_surrogate
+from foamrl.stages.holdout import usable_episodes
+from foamrl.stages.machine import machine_of
+from foamrl.storage import code_digest, key_of, seed_of
+from foamrl.surrogate.training import Lesson
+
+CODE = (*FIT_CODE, "control/*.py", "stages/train.py", "systems/objective.py", "systems/hardware.py")
+
+
+def train(
+    run: OpenRun,
+    surrogate: str,
+    data: Data,
+    experiment: Experiment,
+    previous: Feedback | None = None,
+    effort: float = 1.0,
+    pace: float = 1.0,
+) -> Feedback:
+    """A controller trained in the surrogate of that file, on rollouts that start from the data's states."""
+    agent, reach = experiment.agent, safe_reach(run.load(data.episodes))
+    origin = {
+        "settings": settings_of(experiment, "agent", "objective", "hardware", "seed"),
+        "data": data.model_dump(include={"excitation", "on_policy"}),
+        "surrogate": surrogate,
+        "start": previous and previous.file,
+        "effort": effort,
+        "pace": pace,
+        "reach": reach,
+        "machine": machine_of(experiment),
+        "code": code_digest(*CODE),
+    }
+    file = f"models/controller-{key_of(origin)}.safetensors"
+    with run.timed("train"):
+        if not (run.folder / file).exists():
+            model = load_surrogate(run, surrogate, experiment)
+            if not model.spec.actions:
+                raise InputError("The system has no actuator, so there is no controller to train.")
+            system = LatentSystem(model, model.dataset(list(usable_episodes(run, data).values())), experiment)
+            start = Controller.load(run.folder / previous.file) if previous else None
+            lesson = Lesson(seed_of(experiment.seed, len(data.episodes), "train"), effort, pace=pace)
+            with run.task("Training the agent", lesson.steps(agent.training)) as tick:
+                controller = train_controller(system, agent, start, replace(lesson, tick=tick), reach)
+            controller.save(run.folder / file, origin)
+    return Feedback.of(run.folder, file)
