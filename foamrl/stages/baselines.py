@@ -107,14 +107,15 @@ def _model_free(simulator: Simulator, method: str) -> tuple[Feedback, tuple[str,
                 save_episode(run.folder / next(unwritten), episode, origin=json.dumps(origin))
 
             decisions = episodes * (steps - history + 1)
-            env = with_hardware(
-                Recorder(live.environment(experiment.objective, steps), keep), experiment.hardware
-            )
+            recorder = Recorder(live.environment(experiment.objective, steps), keep)
+            env = with_hardware(recorder, experiment.hardware)
             with env, run.task(f"Training {method} in {live.solver}", decisions) as tick:
                 lesson = Lesson(seed_of(experiment.seed, method), tick=tick)
                 controller = train_model_free(
                     env, algorithm, history, decisions, still, experiment.objective, lesson
                 )
+            # The agent begins another episode as soon as one ends, but learns nothing from its first steps.
+            recorder.keep_unfinished(history)
             controller.save(run.folder / file, origin)
     # A system that ends episodes early makes more of them.
     made = takewhile(lambda name: (run.folder / name).exists(), map(episode_file, count()))

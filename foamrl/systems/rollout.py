@@ -52,6 +52,11 @@ class Recorder(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
             self._keep(self._episode("terminated" if terminated else TIME_LIMIT))
         return observation, float(reward), terminated, truncated, info
 
+    def keep_unfinished(self, fewest: int) -> None:
+        """Hand over an episode that was left in the middle, if it has more steps than these."""
+        if len(self._actions) > fewest:
+            self._keep(self._episode("stopped"))
+
     def _up_to(self, error: DivergedError, action: np.ndarray) -> Episode:
         """The last period before a blow-up is no longer physical, so it is left out."""
         whole = self._episode(DIVERGED)
