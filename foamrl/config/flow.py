@@ -93,6 +93,8 @@ class Flow(System):
     """The field that the probes read. `U` gives three sensors a probe."""
     sensors: tuple[Sensors, ...] = ()
     """A list of tables: more sensors, which come after the probes."""
+    averaged: bool = False
+    """Whether each sensor reads its mean over the last control interval, as through an averaging filter."""
     forces: dict[Word, tuple[Patch, ...]] = Field(default={})
     """More sets of patches by name. Each gives the quantities `NAME_cd` and `NAME_cl`."""
     spin_up: Positive = 300

@@ -110,6 +110,13 @@ class Sample
     // The cell or face of each point that this rank owns, or -1.
     labelList places_;
     PtrList<cellPointWeight> weights_;
+    bool stale_ = false;
+
+    // For time means: the last values, and their integral over the time since the last reading.
+    const bool averaged_;
+    scalarField last_;
+    scalarField integral_;
+    scalar span_ = 0;
 
     label nearestFace(const point& at) const
     {
@@ -131,6 +138,7 @@ class Sample
     // The rank that owns each point, or -1.
     labelList locate()
     {
+        stale_ = false;
         (void)mesh_.tetBasePtIs();
         labelList owners(points_.size());
         forAll(points_, i)
@@ -172,6 +180,25 @@ class Sample
         return true;
     }
 
+    scalarField values()
+    {
+        if (stale_) locate();
+        DynamicList<double> values;
+        for (const word& name : fields_)
+        {
+            if (!append<scalar>(name, values) && !append<vector>(name, values))
+            {
+                FatalErrorInFunction
+                    << "There is no field " << name << " to sample. The solver has "
+                    << flatOutput(mesh_.sortedNames<volScalarField>()) << " and "
+                    << flatOutput(mesh_.sortedNames<volVectorField>()) << exit(FatalError);
+            }
+        }
+        scalarField result(values.size());
+        forAll(values, i) result[i] = values[i];
+        return result;
+    }
+
 public:
 
     // Appends to `layout` whether each point was found, then the number of values at each.
@@ -183,28 +210,35 @@ public:
         patch_(mesh.boundaryMesh().findPatchID(dict.getOrDefault<word>("patch", word::null))),
         reach_(dict.getOrDefault<scalar>("reach", 0)),
         places_(points_.size()),
-        weights_(points_.size())
+        weights_(points_.size()),
+        averaged_(dict.getOrDefault("averaged", false))
     {
         for (const label owner : locate()) layout.append(owner >= 0);
-        DynamicList<double> values;
-        append(values);
-        layout.append(values.size()/points_.size());
+        last_ = values();
+        integral_.resize(last_.size(), 0);
+        layout.append(last_.size()/points_.size());
+    }
+
+    // After each time step: the mesh tells only of the last one.
+    void step()
+    {
+        // Sensors on a moving wall go with it. Those in the flow stay where they are.
+        stale_ = stale_ || mesh_.topoChanging() || (mesh_.changing() && patch_ < 0);
+        if (!averaged_) return;
+
+        const scalarField now(values());
+        const scalar deltaT = mesh_.time().deltaTValue();
+        integral_ += 0.5*deltaT*(last_ + now);
+        span_ += deltaT;
+        last_ = now;
     }
 
     void append(DynamicList<double>& message)
     {
-        // Sensors on a moving wall go with it. Those in the flow stay where they are.
-        if (mesh_.topoChanging() || (mesh_.changing() && patch_ < 0)) locate();
-        for (const word& name : fields_)
-        {
-            if (!append<scalar>(name, message) && !append<vector>(name, message))
-            {
-                FatalErrorInFunction
-                    << "There is no field " << name << " to sample. The solver has "
-                    << flatOutput(mesh_.sortedNames<volScalarField>()) << " and "
-                    << flatOutput(mesh_.sortedNames<volVectorField>()) << exit(FatalError);
-            }
-        }
+        const scalarField reading(span_ > 0 ? scalarField(integral_/span_) : values());
+        for (const scalar value : reading) message.append(value);
+        integral_ = 0;
+        span_ = 0;
     }
 };
 
@@ -286,24 +320,32 @@ class foamrlBridge : public functionObjects::fvMeshFunctionObject
     Channel channel_;
     PtrList<Load> loads_;
     PtrList<Sample> samples_;
+    scalar speedLimit_ = GREAT;
 
     // The control loop acts on the clock, which function objects hold as const.
     Time& clock() const { return const_cast<Time&>(time_); }
 
     scalar remaining() const { return ramp.start + ramp.duration - time_.value(); }
 
+    scalar topSpeed() const
+    {
+        scalar top = 0;
+        for (const vector& U : lookupObject<volVectorField>("U").primitiveField()) top = max(top, magSqr(U));
+        return Foam::sqrt(returnReduce(top, maxOp<scalar>()));
+    }
+
     void exchange()
     {
         DynamicList<double> message;
         message.append(time_.value());
-        message.append(gMax(mag(lookupObject<volVectorField>("U").primitiveField())));
+        message.append(topSpeed());
         for (Load& load : loads_) load.append(message);
         for (Sample& sample : samples_) sample.append(message);
 
         for (;;)
         {
             channel_.send(message);
-            const List<double> order(channel_.receive(1 + ramp.to.size()));
+            const List<double> order(channel_.receive(2 + ramp.to.size()));
             if (order[0] == WRITE)
             {
                 clock().writeNow();
@@ -317,9 +359,10 @@ class foamrlBridge : public functionObjects::fvMeshFunctionObject
             }
             if (order[0] == STOP) clock().setEndTime(time_.value());
 
+            speedLimit_ = order[1];
             ramp.start = time_.value();
             ramp.from = ramp.to;
-            forAll(ramp.to, i) ramp.to[i] = order[1 + i];
+            forAll(ramp.to, i) ramp.to[i] = order[2 + i];
             return;
         }
     }
@@ -351,7 +394,9 @@ public:
 
     bool execute() override
     {
-        if (remaining() < 0.25*time_.deltaTValue()) exchange();
+        for (Sample& sample : samples_) sample.step();
+        // A blow-up is reported at once, since an adaptive step would shrink and never reach the end.
+        if (remaining() < 0.25*time_.deltaTValue() || !(topSpeed() <= speedLimit_)) exchange();
         return true;
     }
 

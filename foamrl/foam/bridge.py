@@ -1,8 +1,9 @@
 """Python's end of the bridge: one solver, advanced one control interval at a time.
 
-Two named pipes in the case folder carry float64 values. Python sends a command and each actuator's value.
-The solver sends a count and that many values: first the layout of the samples; then, after each command,
-the time, the top speed, the forces and the sampled fields, component by component. readings.py reads both.
+Two named pipes in the case folder carry float64 values. Python sends a command, the speed that counts as a
+blow-up, and each actuator's value. The solver sends a count and that many values: first the layout of the
+samples; then, after each command, the time, the top speed, the forces and the sampled fields, component by
+component. readings.py reads both.
 """
 
 import os
@@ -21,6 +22,7 @@ import numpy as np
 from foamrl.config import Flow
 from foamrl.errors import DivergedError, SolverError
 from foamrl.foam import dictionaries
+from foamrl.foam.blow_up import before_blow_up, drop_stack_trace
 from foamrl.foam.installation import OpenFoam, ending, failure
 from foamrl.foam.plugin import build_plugin
 from foamrl.foam.readings import Decoder, Reading
@@ -47,6 +49,9 @@ class Bridge:
         self._linkage = np.array(flow.linkage).reshape(len(flow.actuators), len(flow.leaders))
         self.actuators = np.zeros(len(flow.actuators))
         """The value that each was last sent."""
+        self._speed_limit, self._times = np.inf, (0.0, 0.0)
+        """The times are those of the first reading and of the last sound one."""
+        self._stretch = "the spin-up" if interval == EVERY_STEP else "the episode"
         (case / "system" / "bridge").write_text(dictionaries.bridge(flow, survey, interval, sampling))
         self._plugin = ("-lib", f'("{build_plugin(foam)}")')
         if flow.ranks > 1:
@@ -63,8 +68,8 @@ class Bridge:
             held.callback(self.process.wait, 60)
             held.callback(self.process.kill)
             self.decode = Decoder(flow, self._receive())
-            self._speed_limit = np.inf
             self.reading = self._read()
+            self._times = self.reading.time, self.reading.time
             # A flow that is still developing may be far from the speeds that it will have.
             margin = DIVERGED_SPEED**2 if interval == EVERY_STEP else DIVERGED_SPEED
             self._speed_limit = margin * max(_driving_speed(flow), self.reading.top_speed)
@@ -77,6 +82,7 @@ class Bridge:
         self.actuators = 0 * self.actuators if actions is None else self._linkage @ actions
         self._send(Command.ADVANCE)
         self.reading = self._read()
+        self._times = self._times[0], self.reading.time
         return self.reading
 
     def reconstruct(self) -> None:
@@ -112,14 +118,25 @@ class Bridge:
         held.callback(os.close, pipe)
         return pipe
 
-    def _fail(self, cause: str, kind: type[SolverError] = SolverError) -> SolverError:
+    def _fail(self, cause: str, diverged: bool = False) -> SolverError:
+        """A blow-up can also end as a stall, or as some fatal error of the solver."""
         self.kill()
-        return failure(self._case, self._program, cause, kind)
+        when, courant, runaway = before_blow_up(log := self._case / f"log.{self._program}", *self._times)
+        if not (diverged or runaway):
+            return failure(self._case, self._program, cause)
+        drop_stack_trace(log)
+        cause = (
+            f"diverged {when - self._times[0]:.6g} s into {self._stretch}, at a maximum Courant number of "
+            f"{courant:.3g}: it then {cause}. Try a smaller time step, smaller actions or a finer mesh"
+        )
+        return failure(self._case, self._program, cause, DivergedError)
 
     def _send(self, command: Command) -> None:
         if not self.kill.alive:
             raise SolverError("The solver has ended. Reset the environment to start another.")
-        os.write(self._commands, np.array([command, *self.actuators], np.float64).tobytes())
+        os.write(
+            self._commands, np.array([command, self._speed_limit, *self.actuators], np.float64).tobytes()
+        )
 
     def _receive(self) -> np.ndarray:
         deadline = time.monotonic() + self._flow.stall_seconds
@@ -140,7 +157,7 @@ class Bridge:
                 rest = rest[os.readv(self._readings, [rest]) :]
             # mpirun passes a rank's signal on as an exit code.
             elif (code := self.process.poll()) in (-signal.SIGFPE, signal.SIGFPE, 128 + signal.SIGFPE):
-                raise self._fail("diverged (floating-point exception)", DivergedError)
+                raise self._fail("had a floating-point exception", diverged=True)
             elif code is not None:
                 raise self._fail(f"{ending(code)} before it answered")
             elif time.monotonic() > deadline:
@@ -152,11 +169,8 @@ class Bridge:
     def _read(self) -> Reading:
         values = self._receive()
         if not np.isfinite(values).all() or values[1] > self._speed_limit:
-            raise self._fail(
-                f"diverged at t = {values[0]:g} s, with a top speed of {values[1]:.3g} m/s. "
-                "Try a smaller time step, smaller actions or a finer mesh",
-                DivergedError,
-            )
+            reached = f"a speed of {values[1]:.3g} m/s" if np.isfinite(values).all() else "infinite values"
+            raise self._fail(f"reached {reached}", diverged=True)
         return self.decode(values, self.actuators)
 
 

@@ -13,9 +13,11 @@ from foamrl.config import BuiltinFlow, Flow, OwnFlow
 from foamrl.config.times import Periods
 from foamrl.errors import FoamrlError, InputError
 from foamrl.foam import dictionaries, own_case
+from foamrl.foam.code import digest_of_code
 from foamrl.foam.dictionaries import FOREVER
 from foamrl.foam.folders import ENDINGS, time_of
 from foamrl.foam.installation import OpenFoam
+from foamrl.foam.substeps import shorten_steps
 from foamrl.foam.survey import Survey, read_controls, survey
 from foamrl.foam.templates import build_mesh, render_case, write_files
 from foamrl.storage import cache_folder, key_of, make_once, read_model, scratch_folder
@@ -30,6 +32,8 @@ MESH = Path("constant", "polyMesh")
 class Case:
     folder: Path
     survey: Survey
+    key: str
+    """A digest of its input files and the OpenFOAM build."""
 
     def stage(
         self,
@@ -38,6 +42,7 @@ class Case:
         state: Path | None = None,
         write_interval: float = FOREVER,
         text: bool = False,
+        substeps: int = 1,
     ) -> None:
         """Make `work` a coupled case that starts from the time folder `state`, or else the case's own."""
 
@@ -55,9 +60,10 @@ class Case:
             work, {f"constant/action{k}": dictionaries.live_action(k) for k in range(len(flow.actuators))}
         )
         functions = (dictionaries.text_output(flow, self.survey) if text else "") + '    #include "bridge"\n'
-        append(
-            work / "system/controlDict", dictionaries.controls(flow, self.survey, write_interval, functions)
-        )
+        controls = dictionaries.controls(flow, self.survey, write_interval, functions)
+        if state and substeps > 1:
+            controls += shorten_steps(work / state.name, self.survey, flow.control_interval, substeps)
+        append(work / "system/controlDict", controls)
 
     def _replaces(self, state: Path, path: Path) -> bool:
         """What else the case's time folders hold stays, since its dictionaries may include that."""
@@ -131,7 +137,7 @@ def prepare(foam: OpenFoam, flow: Flow) -> Case:
         write_files(work, files)
         build_mesh(foam, work)
 
-    return _cached(foam, f"{flow.case}-{key_of(foam.build, files)}", "0", make)
+    return _cached(foam, flow.case, files, "0", make)
 
 
 def prepare_own(foam: OpenFoam, folder: Path, wanted_start: float | None = None) -> Case:
@@ -147,18 +153,19 @@ def prepare_own(foam: OpenFoam, folder: Path, wanted_start: float | None = None)
         own_case.complete(foam, work, start)
 
     try:
-        return _cached(foam, f"own-{key_of(foam.build, own_case.digest_of(folder, start))}", start, make)
+        return _cached(foam, "own", own_case.digest_of(folder, start), start, make)
     except FoamrlError as error:
         raise type(error)(f"{folder}: {error}") from None
 
 
-def _cached(foam: OpenFoam, name: str, start: str, make: Callable[[Path], None]) -> Case:
+def _cached(foam: OpenFoam, name: str, inputs: object, start: str, make: Callable[[Path], None]) -> Case:
     def write(out: Path) -> None:
         with scratch_folder() as work:
             make(work)
             (work / "survey.json").write_text(survey(foam, work, start).model_dump_json())
             shutil.copytree(work, out, ignore=shutil.ignore_patterns(".*", "log.*", "postProcessing"))
 
-    folder = cache_folder() / "cases" / name
+    key = key_of(foam.build, inputs)
+    folder = cache_folder() / "cases" / f"{name}-{key_of(key, digest_of_code('foam/case.py'))}"
     make_once(folder, write, WAIT_SECONDS)
-    return Case(folder, read_model(folder / "survey.json", Survey))
+    return Case(folder, read_model(folder / "survey.json", Survey), key)

@@ -15,6 +15,7 @@ from foamrl.errors import SolverError
 from foamrl.foam import dictionaries
 from foamrl.foam.bridge import EVERY_STEP, Bridge
 from foamrl.foam.case import WAIT_SECONDS, Case, prepare
+from foamrl.foam.code import digest_of_code
 from foamrl.foam.folders import time_of
 from foamrl.foam.installation import OpenFoam
 from foamrl.foam.shedding import cycles
@@ -24,8 +25,6 @@ log = logging.getLogger(__name__)
 
 STARTS = 32
 FEWEST_STEPS = 16
-# Part of the cache key: raise it when a change to the spin-up changes the states it gives.
-RECIPE = 2
 # Times in units of length / velocity.
 KICK_START, KICK_END, TYPICAL_PERIOD, WINDOW, LONGEST_WINDOW = 3.0, 9.6, 3.3, 12.0, 48.0
 # Largest relative change from cycle to cycle of a developed flow, and largest swing of a steady one.
@@ -69,7 +68,8 @@ def develop(foam: OpenFoam, flow: Flow) -> DevelopedFlow:
     conditions = dictionaries.actuator_conditions(flow, case.survey)
     controls = dictionaries.controls(flow, case.survey, 0, "")
     links = flow.linkage, flow.body, flow.spin_up, seed and seed.folder.name
-    folder = cache_folder() / "flows" / f"{case.folder.name}-{key_of(RECIPE, conditions, controls, links)}"
+    code = digest_of_code("foam/developed.py")
+    folder = cache_folder() / "flows" / f"{case.folder.name}-{key_of(code, conditions, controls, links)}"
     make_once(folder, partial(_spin_up, foam, flow, case, seed), WAIT_SECONDS)
     return DevelopedFlow(case, folder, read_model(folder / "spin-up.json", SpinUp))
 

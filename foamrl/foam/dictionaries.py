@@ -128,7 +128,8 @@ def bridge(flow: Flow, survey: Survey, interval: float, sampling: bool) -> str:
         for index, group in enumerate(flow.sensor_groups):
             wall = f"patch {group.patch}; reach {WALL_REACH * flow.body.length!r};" if group.patch else ""
             samples += (
-                f"s{index} {{ fields ({group.field}); {wall} points {_points(group.at, flow, survey)}; }}\n"
+                f"s{index} {{ fields ({group.field}); {wall} averaged {int(flow.averaged)}; "
+                f"points {_points(group.at, flow, survey)}; }}\n"
             )
         samples += (
             f"snapshot {{ fields (U p); points {_points(grid_points(flow.snapshot), flow, survey)}; }}\n"

@@ -24,6 +24,8 @@ class Controls(BaseModel, frozen=True):
     program: str
     time_step: float
     adaptive: bool
+    max_courant: float
+    """What limits an adaptive step."""
     functions: dict[str, str]
     """The type of each function object."""
 
@@ -44,6 +46,12 @@ def read_controls(foam: OpenFoam, case: Path) -> Controls:
     def entry(name: str, file: str = "system/controlDict", what: str = "-value") -> str:
         return foam.ask(case, "foamDictionary", "-precision", "17", "-entry", name, what, file).strip()
 
+    def number(name: str, default: str = "") -> float:
+        try:
+            return float(entry(name) or default)
+        except ValueError:
+            raise InputError(f"system/controlDict has no number for {name}.") from None
+
     foam.run(case, "foamDictionary", "-keywords", "system/controlDict")
     program = entry("application").strip('"') or SOLVERS[0]
     if program not in SOLVERS:
@@ -51,15 +59,13 @@ def read_controls(foam: OpenFoam, case: Path) -> Controls:
         raise InputError(f"system/controlDict runs {program}{origin}. foamrl drives {', '.join(SOLVERS)}.")
     if (scheme := entry("ddtSchemes/default", "system/fvSchemes")) in ("steadyState", "localEuler"):
         raise InputError(f"system/fvSchemes has the time scheme {scheme}. Control needs a transient one.")
-    try:
-        time_step = float(entry("deltaT"))
-    except ValueError:
-        raise InputError("system/controlDict has no number for deltaT.") from None
     types = {name: entry(f"functions/{name}/type") for name in entry("functions", what="-keywords").split()}
+    adaptive = program == "pimpleFoam" and entry("adjustTimeStep") in ("yes", "on", "true", "y", "t", "1")
     return Controls(
         program=program,
-        time_step=time_step,
-        adaptive=program == "pimpleFoam" and entry("adjustTimeStep") in ("yes", "on", "true", "y", "t", "1"),
+        time_step=number("deltaT"),
+        adaptive=adaptive,
+        max_courant=number("maxCo", "1") if adaptive else 0,
         functions={name: kind for name, kind in types.items() if kind},
     )
 

@@ -14,10 +14,11 @@ from foamrl.config.times import in_seconds
 from foamrl.errors import InputError
 from foamrl.foam.bridge import Bridge
 from foamrl.foam.case import make_replayable
+from foamrl.foam.code import digest_of_code
 from foamrl.foam.developed import STARTS, develop
 from foamrl.foam.dictionaries import FOREVER, in_space
 from foamrl.foam.installation import openfoam
-from foamrl.storage import atomic, code_digest, key_of, scratch_folder
+from foamrl.storage import atomic, key_of, scratch_folder
 from foamrl.systems.live import LiveEnv, LiveSystem, Measurement
 from foamrl.systems.spec import Action, Grid, Spec
 
@@ -25,10 +26,14 @@ from foamrl.systems.spec import Action, Grid, Spec
 VALIDATION_STARTS = (2, 14, 22, 6, 30, 18, 10, 26)
 TRAINING_STARTS = tuple(start for start in range(STARTS) if start not in VALIDATION_STARTS)
 KEPT_FOLDERS = 80
+# With what they need of `foam`, the code that makes an episode.
+CODE = ("systems/flow.py", "systems/live.py", "systems/actions.py", "config/flow.py", "config/times.py")
 
 
 class FlowSystem(LiveSystem):
     """A start is a phase of the developed flow, from 0 to 31."""
+
+    substeps = (1, 2, 4)
 
     def __init__(self, flow: Flow) -> None:
         self.developed = develop(openfoam(), flow)
@@ -38,10 +43,9 @@ class FlowSystem(LiveSystem):
         grain = 10.0 ** (math.floor(math.log10(period)) - 2) if survey.adaptive else survey.time_step
         interval = in_seconds(flow.control_interval, period, grain)
         self.flow = flow.model_copy(update={"control_interval": interval})
-        self.key = key_of(
-            self.flow.model_dump(exclude={"stall_seconds", "folder"}), self.developed.folder.name
-        )
-        self.code = code_digest("systems/flow.py", "foam/bridge.*", "foam/readings.py")
+        # The case's key stands for its folder and its mesh, whatever they are called.
+        settings = self.flow.model_dump(exclude={"stall_seconds", "folder", "mesh"})
+        self.key, self.code = key_of(settings, self.developed.case.key), digest_of_code(*CODE)
         self.solver, self.spin_up_time = survey.program, self.developed.spin_up.simulated_time
         places = flow.sensor_places
         self.spec = Spec(
@@ -55,6 +59,7 @@ class FlowSystem(LiveSystem):
             parameters={"reynolds": flow.reynolds} if isinstance(flow, BuiltinFlow) else {},
             control_interval=interval,
             time_scale=period,
+            averaged=flow.averaged,
             positions=in_space([at for _, at in places], window, survey)[:, window.axes].tolist(),
         )
 
@@ -65,7 +70,7 @@ class FlowSystem(LiveSystem):
     def environment(
         self, objective: Objective, steps: int, keep_case: Path | None = None, substeps: int = 1
     ) -> "FlowEnv":
-        return FlowEnv(self, objective, steps, keep_case)
+        return FlowEnv(self, objective, steps, keep_case, substeps)
 
     def training_start(self, random: np.random.Generator) -> float:
         return int(random.choice(TRAINING_STARTS))
@@ -81,10 +86,12 @@ class FlowEnv(LiveEnv):
     With `keep_case`, `close` leaves the last episode there as a stock OpenFOAM case.
     """
 
-    def __init__(self, live: FlowSystem, objective: Objective, steps: int, keep_case: Path | None) -> None:
+    def __init__(
+        self, live: FlowSystem, objective: Objective, steps: int, keep_case: Path | None, substeps: int
+    ) -> None:
         super().__init__(live.spec, objective, steps)
         self._live, self.flow, self._keep_case = live, live.flow, keep_case
-        self._held = ExitStack()
+        self._substeps, self._held = substeps, ExitStack()
         self.solver: Bridge | None = None
 
     def begin(self, options: dict[str, Any]) -> Measurement:
@@ -97,7 +104,7 @@ class FlowEnv(LiveEnv):
         self._work = self._held.enter_context(scratch_folder())
         self._state = self._live.developed.state(int(start))
         write_interval = math.ceil(self.steps / KEPT_FOLDERS) * flow.control_interval if keep else FOREVER
-        case.stage(self._work, flow, self._state, write_interval, text=keep)
+        case.stage(self._work, flow, self._state, write_interval, text=keep, substeps=self._substeps)
         self.solver = Bridge(openfoam(), self._work, flow, case.survey, flow.control_interval)
         self._driven: list[np.ndarray] = []
         return self._measurement(self.solver)

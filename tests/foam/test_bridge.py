@@ -10,7 +10,6 @@ import pytest
 
 from foamrl import DivergedError, InputError, SolverError, load_experiment, make_env
 from foamrl.data.excitation import Playback, Sinusoid
-from foamrl.foam import text_output
 from foamrl.foam.bridge import Bridge
 from foamrl.foam.case import append
 from foamrl.foam.developed import develop
@@ -37,13 +36,7 @@ def start(coarse, developed):
     return lambda case: Bridge(openfoam(), case, coarse.system, developed.case.survey, 0.04)
 
 
-def coefficients(case):
-    files = text_output.output_files(case)["forces/coefficient"]
-    names = text_output.column_names(files[-1])
-    return dict(zip(["Time", *names], text_output.read_columns(files, names).T, strict=True))
-
-
-def test_stock_pimplefoam_replays_the_kept_case(coarse, kept_case, tmp_path):
+def test_stock_pimplefoam_replays_the_kept_case(coarse, kept_case, coefficients, tmp_path):
     kept, episode, flow = shutil.copytree(kept_case[0], tmp_path / "kept"), kept_case[1], coarse.system
     times = sorted(float(path.parent.name) for path in kept.glob("*/U"))
     assert np.array(times) - times[0] == pytest.approx(episode.time)
@@ -127,7 +120,7 @@ def test_linked_jets_wall_sensors_and_named_forces(tmp_path):
     assert abs(info["slots_cl"]) > 0.01 and info["power"] > 0
 
 
-def test_a_normal_velocity_blows_into_the_fluid_and_replays(coarse, tmp_path):
+def test_a_normal_velocity_blows_into_the_fluid_and_replays(coarse, coefficients, tmp_path):
     wall = {"patch": "cylinder", "at": [[0.25, 0.2]], "field": "U"}
     changes = {
         "actuators": [{"kind": "normal", "limit": 0.05}],
