@@ -81,11 +81,11 @@ class Rounds(Section):
     duration: Time = Periods(24)
     """Episode length of the later rounds, s. They train in full, from scratch."""
     keep: Literal["best", "last"] = "best"
-    """`best`: the round that did best in the real system. `last`: one more training, from warm starts."""
+    """`best`: the full round that did best in the real system. `last`: one more training, from warm starts."""
     exploration: NonNegative = 0.2
     """Standard deviation of the action noise at the start of each episode."""
     patience: int = Field(default=4, ge=1)
-    """Rounds without a better controller after which the run stops."""
+    """Full rounds without a better controller after which the run stops."""
     goal: dict[str, NonNegative] = Field(default={})
     """Stop when a full round's episodes end with these figures, such as `cl_std`, this near zero."""
 

@@ -14,7 +14,7 @@ from foamrl.report.verdict import sentences
 from foamrl.runs.folder import RunFolder
 
 slurm = pytest.mark.skipif("FOAMRL_TEST_SLURM" not in os.environ, reason="needs scripts/with-slurm")
-TELLS = r"t = [\d.]+ s.*Courant number (of|was) [\d.]+"
+TELLS = r"diverged [\d.]+ s into the episode.*Courant number of [\d.]+"
 
 
 class Fragile(gymnasium.Env):
