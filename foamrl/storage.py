@@ -1,5 +1,6 @@
 """Outputs keyed by their inputs, written whole or not at all."""
 
+import errno
 import fcntl
 import hashlib
 import os
@@ -21,6 +22,9 @@ from pydantic_core import to_json
 from foamrl.errors import FoamrlError, InputError
 
 FORMAT_VERSION = 1
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+# A disk with less than this left is full.
+SPARE_BYTES = 2**18
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -80,17 +84,62 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
+def temporary_folder() -> Path:
+    """`$TMPDIR`, even where it is full and Python would quietly take another, such as the current folder."""
+    chosen = Path(os.environ.get("TMPDIR") or "/tmp")
+    usable = chosen.is_dir() and os.access(chosen, os.W_OK)
+    return chosen.absolute() if usable else Path(tempfile.gettempdir())
+
+
+def is_full(folder: Path) -> bool:
+    """Found by trying, since free space says nothing of quotas."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as trial:
+            os.posix_fallocate(trial.fileno(), 0, SPARE_BYTES)
+    except OSError as error:
+        return error.errno in NO_ROOM
+    return False
+
+
+def no_room_in(folder: Path) -> str:
+    """What to tell the user of a full disk."""
+    places = {"TMPDIR": temporary_folder(), "FOAMRL_CACHE": cache_folder()}
+    holding = [(place, name) for name, place in places.items() if folder.is_relative_to(place)]
+    if not holding:
+        return f"{folder} is full. Free some space there."
+    place, name = max(holding)
+    return f"{place} is full. Free some space there, or set {name} to a folder with more room."
+
+
+@contextmanager
+def naming_full_disk(folder: Path) -> Iterator[None]:
+    """Python's errors for a full disk name no file, or the one being read."""
+    try:
+        yield
+    except OSError as error:
+        # That of `copytree` has no number.
+        if any(os.strerror(number) in str(error) for number in NO_ROOM) and is_full(folder):
+            raise FoamrlError(no_room_in(folder)) from None
+        raise
+
+
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """An empty folder in `$TMPDIR`. Those of processes that were killed are removed first."""
-    for mark in Path(tempfile.gettempdir()).glob(f"foamrl-{socket.gethostname()}-*/in-use"):
+    root = temporary_folder()
+    for mark in root.glob(f"foamrl-{socket.gethostname()}-*/in-use"):
         with suppress(OSError), mark.open("r+b") as stale:
             fcntl.flock(stale, fcntl.LOCK_EX | fcntl.LOCK_NB)
             shutil.rmtree(mark.parent)
+    if is_full(root):
+        raise FoamrlError(no_room_in(root))
     with (
+        naming_full_disk(root),
         tempfile.TemporaryDirectory(
-            prefix=f"foamrl-{socket.gethostname()}-", ignore_cleanup_errors=True
+            prefix=f"foamrl-{socket.gethostname()}-", dir=root, ignore_cleanup_errors=True
         ) as name,
+        # Again, to look before the folder's removal makes room.
+        naming_full_disk(root),
         Path(name, "new").open("wb") as held,
     ):
         # Named only once it is locked. Where there are no locks, nothing is ever taken for stale.

@@ -1,7 +1,9 @@
 """Find an active OpenFOAM.com, or install one from conda-forge, and run its programs."""
 
+import json
 import logging
 import os
+import platform
 import re
 import shutil
 import signal
@@ -14,11 +16,30 @@ from functools import cache
 from pathlib import Path
 
 from foamrl.errors import SolverError
-from foamrl.storage import cache_folder, exclusive, tools_folder, write_text
+from foamrl.storage import (
+    NO_ROOM,
+    cache_folder,
+    exclusive,
+    is_full,
+    no_room_in,
+    temporary_folder,
+    tools_folder,
+    write_text,
+)
 
 log = logging.getLogger(__name__)
 
 VERSION = "2412"
+# The first release with every interface that the bridge uses.
+OLDEST = "2306"
+# In a copy of a user's case: the environment variables that it reads, as they were. Null is unset.
+VARIABLES_FILE = "foamrl-environment.json"
+# OpenFOAM's frames take several lines where it finds no source; glibc's and MPI's take one.
+STACK_FRAME = re.compile(
+    r"(\[[\w.:-]+\] ?)*\s*(#\d+\s|\[stack trace\]|={5,}\s*$"
+    r"|(in|at) \S*(/|\?\?|:\d|\.so)\S*\s*$|in \"|\[ ?\d+\] /"
+    r"|.*\[0x[0-9a-f]+\]\s*$|\d+ +0x[0-9a-f]+ |\d+ +/\S+\(|.*addr2line)"
+)
 SETUP_SECONDS = 3600
 FOAM_VARIABLES = ("WM_", "FOAM_")
 # For versions 4 and 5. MPICH behaves so by default.
@@ -42,9 +63,14 @@ class OpenFoam:
     def find(self, program: str) -> str | None:
         return shutil.which(program, path=self.environment.get("PATH"))
 
+    def _environment_in(self, folder: Path) -> dict[str, str]:
+        kept = folder / VARIABLES_FILE
+        variables = {**self.environment, **(json.loads(kept.read_bytes()) if kept.is_file() else {})}
+        return {name: value for name, value in variables.items() if value is not None} | {"PWD": str(folder)}
+
     def start(self, folder: Path, program: str, *arguments: str, ranks: int = 1) -> subprocess.Popen[bytes]:
         """Start a program in `folder`, with its output in `log.<program>` there."""
-        command, environment = [program, *arguments], {**self.environment, "PWD": str(folder)}
+        command, environment = [program, *arguments], self._environment_in(folder)
         if ranks > 1:
             if not self.find("mpirun"):
                 raise SolverError(f"system.ranks is {ranks}, but the OpenFOAM in {self.root} has no mpirun.")
@@ -76,10 +102,13 @@ class OpenFoam:
                     os.killpg(process.pid, signal.SIGKILL)
         if code:
             raise failure(folder, program, f"failed: it {ending(code)}")
+        # OpenFOAM does not check its writes, and ends well with its files cut short.
+        if is_full(folder):
+            raise failure(folder, program, "could not write its files")
 
     def ask(self, folder: Path, program: str, *arguments: str) -> str:
         """What a quick program prints. Nothing, if it fails."""
-        environment = {**self.environment, "PWD": str(folder)}
+        environment = self._environment_in(folder)
         done = subprocess.run(
             [program, *arguments], cwd=folder, env=environment, capture_output=True, timeout=600
         )
@@ -91,13 +120,25 @@ def ending(code: int) -> str:
 
 
 def failure(folder: Path, program: str, cause: str, kind: type[SolverError] = SolverError) -> SolverError:
-    """An error that ends with the tail of the program's log, stack trace left out."""
-    with (folder / f"log.{program}").open("rb") as output:
-        output.seek(max(0, output.seek(0, os.SEEK_END) - 20_000))
-        text = output.read().decode(errors="replace")
+    """An error that names a full disk, or else ends with the tail of the program's log, less stack frames."""
+    text = ""
+    with suppress(FileNotFoundError), (folder / f"log.{program}").open("rb") as output:
+        start = output.seek(max(0, output.seek(0, os.SEEK_END) - 200_000))
+        text = output.read().decode(errors="replace").split("\n", 1 if start else 0)[-1]
+    if is_full(folder):
+        return SolverError(f"{program} could not write: {no_room_in(folder)}")
+    # A compiler removes its temporary files as it fails, so the disk has room again.
+    if any(os.strerror(number) in text for number in NO_ROOM):
+        place = temporary_folder() if f"{temporary_folder()}/" in text else folder
+        return SolverError(f"{program} could not write: {no_room_in(place)}")
     fatal = text.find("--> FOAM FATAL")
-    lines = [line[:200] for line in text[max(fatal, 0) :].splitlines() if re.match(r"\s*[^#\s]", line)]
+    lines = text[max(fatal, 0) :].splitlines()
+    lines = [
+        line[:200] for line in lines if re.sub(r"^\[\d+\]", "", line).strip() and not STACK_FRAME.match(line)
+    ]
     tail = lines[:15] if fatal >= 0 else lines[-15:]
+    if not tail:
+        return kind(f"{program} {cause}. Its log is empty.")
     return kind(f"{program} {cause}. Its log ends:\n" + "\n".join(f"    {line}" for line in tail))
 
 
@@ -133,9 +174,35 @@ def _own() -> OpenFoam | None:
     return _identify({**clean, **places, "FOAM_API": VERSION, "FOAM_MPI": "sys-mpich"})
 
 
+def _active() -> OpenFoam | None:
+    found = _identify(dict(os.environ))
+    return found if found and found.api >= OLDEST else None
+
+
+def passed_over() -> str | None:
+    """Why the active OpenFOAM is not used, if there is one and it is not."""
+    if not (root := os.environ.get("WM_PROJECT_DIR")) or _active():
+        return None
+    if old := _identify(dict(os.environ)):
+        return f"v{old.api} in {root} is older than v{OLDEST}, and is not used"
+    return f"{root} is not a working OpenFOAM.com of v{OLDEST} or later, and is not used"
+
+
 def find_openfoam() -> OpenFoam | None:
-    """The active OpenFOAM.com, else the one in the cache. Installs nothing."""
-    return _identify(dict(os.environ)) or _own()
+    """The active OpenFOAM.com if it is recent enough, else the one in the cache. Installs nothing."""
+    return _active() or _own()
+
+
+def why_not_installable() -> str | None:
+    """What to do on a machine that conda-forge has no OpenFOAM for."""
+    system, machine = platform.system(), platform.machine()
+    if (system, machine) == ("Linux", "x86_64"):
+        return None
+    native = f"Activate an OpenFOAM.com of v{OLDEST} or later, or run" if system == "Linux" else "Run"
+    return (
+        f"conda-forge builds OpenFOAM for Linux on x86-64 alone, and this is {system} on {machine}. "
+        f"{native} foamrl in a container for the platform linux/amd64."
+    )
 
 
 def _install(prefix: Path) -> None:
@@ -144,8 +211,9 @@ def _install(prefix: Path) -> None:
             f"conda-forge's compiler cannot work in {prefix}. Set FOAMRL_CACHE to a path without spaces."
         )
     log.warning(
-        "No OpenFOAM.com is active. Installing v%s and a compiler from conda-forge into %s (2 GB, once).",
-        VERSION, prefix,
+        "No OpenFOAM.com of v%s or later is active. Installing v%s and a compiler "
+        "from conda-forge into %s (2 GB, once).",
+        OLDEST, VERSION, prefix,
     )  # fmt: skip
     shutil.rmtree(prefix, ignore_errors=True)
     program = [sys.executable, "-m", "foamrl.foam.conda", str(prefix), str(cache_folder() / "packages")]
@@ -170,6 +238,8 @@ def openfoam() -> OpenFoam:
     """The OpenFOAM to use, installed first if there is none."""
     if found := find_openfoam():
         return found
+    if reason := why_not_installable():
+        raise SolverError(f"{passed_over() or 'No OpenFOAM.com is active'}. {reason}")
     prefix = own_prefix()
     # Packages hold their own path, so they are installed in place and marked complete afterwards.
     with exclusive(prefix, SETUP_SECONDS):
