@@ -5,6 +5,7 @@ from pathlib import Path
 
 from foamrl.errors import InputError
 
+SOLVERS = ("pimpleFoam", "pisoFoam", "icoFoam")
 # A file may be compressed, or kept as a template, and OpenFOAM reads it all the same.
 ENDINGS = ("", ".gz", ".orig")
 
@@ -25,6 +26,17 @@ def is_state(folder: Path) -> bool:
 
 def is_meshed(case: Path) -> bool:
     return has(case / "constant" / "polyMesh", "faces")
+
+
+def has_any_mesh(case: Path) -> bool:
+    """Whole or decomposed."""
+    return any(map(is_meshed, (case, *case.glob("processor*"))))
+
+
+def meshing_script(case: Path) -> str | None:
+    """The script that makes the mesh, if the case has one and needs it."""
+    names = () if has_any_mesh(case) else ("Allrun.pre", "Allmesh", "Allrun")
+    return next((name for name in names if (case / name).is_file()), None)
 
 
 def is_case(folder: Path) -> bool:
