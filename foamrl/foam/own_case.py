@@ -1,26 +1,18 @@
 """Make a meshed, serial copy of a user's case. The original is only ever read."""
 
-import hashlib
 import os
-import re
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
-from foamrl.errors import InputError, SolverError
-from foamrl.foam.folders import has, is_case, is_meshed, is_state, time_of
-from foamrl.foam.installation import SETUP_SECONDS, OpenFoam, failure
-from foamrl.storage import key_of
+from foamrl.errors import InputError
+from foamrl.foam.folders import SOLVERS as SOLVERS
+from foamrl.foam.folders import has, is_case, is_meshed, is_state, meshing_script, time_of
+from foamrl.foam.inputs import Inputs
+from foamrl.foam.installation import SETUP_SECONDS, OpenFoam, openfoam
+from foamrl.foam.scripts import run_script
 
-SOLVERS = ("pimpleFoam", "pisoFoam", "icoFoam")
-MAX_CASE_BYTES = 50 * 10**9
-# Larger files are known by their size and date, and are not searched for `#include`.
-SMALL_FILE_BYTES = 2 * 10**6
-# RunFunctions skips a program whose log exists, so logs are left behind too.
-OUTPUTS = re.compile(r"\..*|log(\..*)?|.*\.(log|foam|OpenFOAM|toml)|postProcessing|VTK|dynamicCode|runs|logs")
-INCLUDE = re.compile(rb'(#(?:include|sinclude|includeIfPresent)\s+")([^"]+)"')
-# Stands in for the solver while a script of the case runs, and ends the script there.
-SOLVER_STAND_IN = '#!/bin/sh\ntouch "$FOAMRL_REACHED"\nkill -TERM "-$FOAMRL_SCRIPT"\n'
+# In a copy that is being made: the path of the case that it is a copy of.
+ORIGIN = ".origin"
 
 
 def start_of(case: Path, wanted: float | None) -> str:
@@ -52,86 +44,25 @@ def check_is_case(case: Path) -> None:
             )
 
 
-def _inputs(case: Path, start: str) -> Iterator[Path]:
-    """The files that meshing or solving can need, from the case folder."""
-    decomposed = not is_meshed(case) or not (has(case / start, "U") or start == "0")
-
-    def wanted(folder: Path, name: str) -> bool:
-        if folder != case and not (folder.parent == case and folder.name.startswith("processor")):
-            return not name.startswith(".")
-        if name.startswith("processor"):
-            return decomposed
-        return not OUTPUTS.fullmatch(name) and (time_of(name) is None or name in ("0", start))
-
-    for place, folders, files in os.walk(case, followlinks=True):
-        folder = Path(place)
-        # Not links to a folder above, which would never end.
-        above = {parent.resolve() for parent in (folder, *folder.parents)}
-        folders[:] = sorted(n for n in folders if wanted(folder, n) and (folder / n).resolve() not in above)
-        paths = (folder / name for name in sorted(files) if wanted(folder, name))
-        yield from (path.relative_to(case) for path in paths if path.is_file())
-
-
-def _included(case: Path, file: Path, written: bytes) -> Path | None:
-    """Where an `#include` in `file` leads, if that is a file and either of them is beyond the case."""
-    name = re.sub(r"^(<case>|\$FOAM_CASE|\$\{FOAM_CASE\})", lambda _: str(case), os.fsdecode(written))
-    name = re.sub(r"^<(system|constant)>", lambda found: str(case / found[1]), name)
-    path = Path(os.path.normpath(file.parent / name))
-    return path if path.is_file() and not (path.is_relative_to(case) and file.is_relative_to(case)) else None
-
-
 def digest_of(case: Path, start: str) -> str:
-    """It follows every input of the case, and the files beyond it that those include."""
-    pending, marks, size = [case / name for name in _inputs(case, start)], {}, 0
-    while pending:
-        file = pending.pop()
-        if (name := os.path.relpath(file, case)) in marks:
-            continue
-        facts = file.stat()
-        if (size := size + facts.st_size) > MAX_CASE_BYTES:
-            raise InputError(f"The inputs of {case} are over 50 GB, the limit for a case.")
-        if facts.st_size > SMALL_FILE_BYTES:
-            marks[name] = f"{facts.st_size} {facts.st_mtime_ns}"
-            continue
-        content = file.read_bytes()
-        marks[name] = hashlib.sha256(content).hexdigest()
-        pending += filter(None, (_included(case, file, found[2]) for found in INCLUDE.finditer(content)))
-    return key_of(start, sorted(marks.items()))
+    """It follows every file and environment variable that the case reads."""
+    return Inputs(openfoam(), case, start).digest()
 
 
 def copy_inputs(case: Path, start: str, copy: Path) -> None:
-    """Files that are included from beyond the case go under `included`, so that the copy stands alone."""
-
-    def copied(source: Path) -> Path:
-        """Its path from the copy's folder."""
-        inside = source.is_relative_to(case)
-        name = source.relative_to(case) if inside else Path("included", key_of(source))
-        if (target := copy / name).exists():
-            return name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, target)
-        target.chmod(source.stat().st_mode & 0o777 | 0o600)
-
-        def redirected(found: re.Match[bytes]) -> bytes:
-            path = _included(case, source, found[2])
-            return b'%s<case>/%s"' % (found[1], os.fsencode(copied(path))) if path else found[0]
-
-        if source.stat().st_size <= SMALL_FILE_BYTES:
-            target.write_bytes(INCLUDE.sub(redirected, source.read_bytes()))
-        return name
-
-    for name in _inputs(case, start):
-        copied(case / name)
+    """The copy stands alone: it has its own of every file and environment variable that the case reads."""
+    Inputs(openfoam(), case, start).copy_to(copy)
+    (copy / ORIGIN).write_bytes(bytes(case.resolve()))
 
 
 def complete(foam: OpenFoam, copy: Path, start: str) -> None:
     """Give the copy its mesh and its start state, in the way that the case provides for."""
-    if not is_meshed(copy) and not any(map(is_meshed, copy.glob("processor*"))):
-        script = next((name for name in ("Allrun.pre", "Allmesh", "Allrun") if (copy / name).is_file()), None)
-        if script:
-            _run_until_the_solver(foam, copy, script)
-        if not is_meshed(copy) and not any(copy.glob("processor*")):
-            foam.run(copy, "blockMesh", seconds=SETUP_SECONDS)
+    case = Path(os.fsdecode((copy / ORIGIN).read_bytes()))
+    (copy / ORIGIN).unlink()
+    if script := meshing_script(copy):
+        run_script(foam, case, copy, script)
+    if not is_meshed(copy) and not any(copy.glob("processor*")):
+        foam.run(copy, "blockMesh", seconds=SETUP_SECONDS)
     rebuilt = not is_meshed(copy)
     if rebuilt:
         foam.run(copy, "reconstructParMesh", "-constant", seconds=SETUP_SECONDS)
@@ -147,23 +78,3 @@ def complete(foam: OpenFoam, copy: Path, start: str) -> None:
             path.name.startswith("processor") or time_of(path.name) not in (None, 0, float(start))
         ):
             shutil.rmtree(path)
-
-
-def _run_until_the_solver(foam: OpenFoam, copy: Path, script: str) -> None:
-    tools, reached = copy / ".stand-ins", copy / ".stand-ins" / "reached"
-    tools.mkdir()
-    for solver in SOLVERS:
-        (tools / solver).write_text(SOLVER_STAND_IN)
-        (tools / solver).chmod(0o700)
-    for path in copy.glob("All*"):
-        path.chmod(0o700)
-    launch = 'export FOAMRL_SCRIPT=$$ FOAMRL_REACHED="$1/reached" PATH="$1:$PATH"; exec bash "./$2"'
-    try:
-        foam.run(copy, "bash", "-c", launch, "bash", str(tools), script, seconds=SETUP_SECONDS)
-    except SolverError as error:
-        if not reached.exists():
-            raise SolverError(f"{script} of the case did not finish: {error}") from None
-    # RunFunctions goes on after a program has failed.
-    for log in sorted(copy.glob("log.*"), key=os.path.getmtime):
-        if b"FOAM FATAL" in log.read_bytes():
-            raise failure(copy, log.name.removeprefix("log."), f"failed in {script}")
