@@ -5,14 +5,18 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from foamrl.config.actuators import KINDS, KindName
 from foamrl.config.section import Positive, Section, Word
 from foamrl.config.system import Location, Snapshot, System
 from foamrl.config.times import Periods, Time
 
 MESH_LEVELS = {"coarse": 0.7, "default": 1.0, "fine": 1.5}
+# Up to this Re a named level is its own factor.
+LEVEL_REYNOLDS = 150
 PAPER_TIME_STEP = 5e-4
 MAX_SENSORS = 3000
-UNITS = {"rotation": "rad/s", "jet": "m³/s", "normal": "m/s"}
+# The cosine of 89.4 degrees, which allows for directions that are typed with two digits.
+PERPENDICULAR = 0.01
 
 
 def _unit_length(vector: tuple[float, float, float]) -> tuple[float, ...]:
@@ -39,13 +43,24 @@ class Body(Section):
     depth: Positive
     """The reference area over `length`: the span, or the thickness of a 2-D mesh, m."""
     drag: Direction = (1.0, 0.0, 0.0)
-    """The direction of `cd`."""
+    """The direction of `cd`: downstream."""
     lift: Direction = (0.0, 1.0, 0.0)
-    """The direction of `cl`."""
+    """The direction of `cl`, perpendicular to `drag`."""
+
+    def size_of(self, kind: KindName) -> float:
+        """The natural size of an actuator on this body, in its own unit."""
+        return KINDS[kind].scale(self.velocity, self.length, self.depth)
+
+    @model_validator(mode="after")
+    def _directions_are_perpendicular(self) -> Self:
+        if abs(cosine := sum(a * b for a, b in zip(self.drag, self.lift, strict=True))) > PERPENDICULAR:
+            angle = math.degrees(math.acos(max(-1, min(cosine, 1))))
+            raise ValueError(f"drag and lift must be perpendicular, and are {angle:.3g} degrees apart")
+        return self
 
 
 class Actuator(Section):
-    kind: Literal["rotation", "jet", "normal"] = "rotation"
+    kind: KindName = "rotation"
     """A rotating wall (rad/s), a jet by its flow rate into the fluid (m³/s), or a normal velocity (m/s)."""
     patch: Patch | None = None
     """The default is the body's first patch."""
@@ -188,7 +203,7 @@ class BuiltinFlow(Flow):
     reynolds: float = Field(ge=1, le=2000)
     """Reynolds number, from 1 to 2000. It sets the viscosity."""
     mesh: Literal["coarse", "default", "fine"] | float = "default"
-    """`coarse`, `default`, `fine`, or a factor from 0.5 to 4 on the cells in each direction."""
+    """`coarse`, `default` or `fine`, which follow Re, or a factor from 0.5 to 4 on the cells each way."""
     solver: Literal["fast", "paper"] = "fast"
     """Solver settings: `fast` or `paper`."""
     max_time_step: Positive
@@ -204,7 +219,10 @@ class BuiltinFlow(Flow):
 
     @property
     def refinement(self) -> float:
-        return MESH_LEVELS[self.mesh] if isinstance(self.mesh, str) else self.mesh
+        """A named level keeps its cells across the boundary layer, whose thickness goes as Re^-1/2."""
+        if not isinstance(self.mesh, str):
+            return self.mesh
+        return round(MESH_LEVELS[self.mesh] * math.sqrt(max(1, self.reynolds / LEVEL_REYNOLDS)), 2)
 
     @property
     def time_step(self) -> float:

@@ -6,9 +6,13 @@
 #include "Function1.H"
 #include "addToRunTimeSelectionTable.H"
 #include "cellPointWeight.H"
+#include "fixedValueFvPatchFields.H"
 #include "forces.H"
 #include "interpolationCellPoint.H"
+#include "mixedFvPatchFields.H"
+#include "OFstream.H"
 #include "surfaceFields.H"
+#include "totalPressureFvPatchScalarField.H"
 #include "volFields.H"
 
 #include <cerrno>
@@ -30,6 +34,17 @@ struct
     scalarField from;
     scalarField to;
 } ramp;
+
+// The components of the action that the conditions of the case take.
+labelHashSet taken;
+
+
+// How far a patch has gone with the mesh, since the middle of its bounding box was at `anchor`.
+vector displacement(const polyPatch& patch, const point& anchor)
+{
+    if (!patch.boundaryMesh().mesh().dynamic()) return Zero;
+    return boundBox(patch.localPoints(), true).centre() - anchor;
+}
 
 
 // The two named pipes. Only the master rank opens them.
@@ -107,6 +122,7 @@ class Sample
     const pointField points_;
     const label patch_;
     const scalar reach_;
+    const point anchor_;
     // The cell or face of each point that this rank owns, or -1.
     labelList places_;
     PtrList<cellPointWeight> weights_;
@@ -140,10 +156,11 @@ class Sample
     {
         stale_ = false;
         (void)mesh_.tetBasePtIs();
+        const vector moved = patch_ < 0 ? vector::zero : displacement(mesh_.boundaryMesh()[patch_], anchor_);
         labelList owners(points_.size());
         forAll(points_, i)
         {
-            places_[i] = patch_ < 0 ? mesh_.findCell(points_[i]) : nearestFace(points_[i]);
+            places_[i] = patch_ < 0 ? mesh_.findCell(points_[i]) : nearestFace(points_[i] + moved);
             owners[i] = places_[i] < 0 ? -1 : Pstream::myProcNo();
         }
         Pstream::listCombineReduce(owners, maxEqOp<label>());
@@ -209,6 +226,7 @@ public:
         points_(dict.get<List<point>>("points")),
         patch_(mesh.boundaryMesh().findPatchID(dict.getOrDefault<word>("patch", word::null))),
         reach_(dict.getOrDefault<scalar>("reach", 0)),
+        anchor_(dict.getOrDefault<point>("anchor", Zero)),
         places_(points_.size()),
         weights_(points_.size()),
         averaged_(dict.getOrDefault("averaged", false))
@@ -243,10 +261,141 @@ public:
 };
 
 
-// What the fluid does to a set of patches: force, moment, and the power that their flux brings in.
+// A patch's own condition plus an actuator's. Its copies are plain fixed values, and it writes the first alone.
+class Actuated : public fixedValueFvPatchVectorField
+{
+    autoPtr<fvPatchVectorField> own_;
+    dictionary condition_;
+    const point anchor_;
+    const point origin_;
+    tmp<fvPatchVectorField> added_;
+
+    void makeAdded()
+    {
+        condition_.set("origin", origin_ + displacement(patch().patch(), anchor_));
+        added_ = fvPatchVectorField::New(patch(), internalField(), condition_);
+    }
+
+    static void save(const fileName& file, const vectorField& values)
+    {
+        List<vectorField> parts(Pstream::nProcs());
+        parts[Pstream::myProcNo()] = values;
+        Pstream::gatherList(parts);
+        if (!Pstream::master()) return;
+        vectorField all;
+        for (const vectorField& part : parts) all.append(part);
+        mkDir(file.path());
+        OFstream os(file);
+        os << all << nl;
+    }
+
+public:
+
+    Actuated(autoPtr<fvPatchVectorField> own, const dictionary& dict)
+    :
+        fixedValueFvPatchVectorField(own->patch(), own->internalField()),
+        own_(std::move(own)),
+        condition_(dict.subDict("condition")),
+        anchor_(dict.get<point>("anchor")),
+        origin_(condition_.getOrDefault<point>("origin", Zero))
+    {
+        makeAdded();
+        vectorField::operator=(*own_);
+    }
+
+    const vectorField& added() const { return added_(); }
+
+    void updateCoeffs() override
+    {
+        if (updated()) return;
+        // An axis of rotation goes with the wall.
+        if (internalField().mesh().changing()) makeAdded();
+        own_->evaluate();
+        added_.ref().evaluate();
+        vectorField::operator=(*own_ + added());
+        fixedValueFvPatchVectorField::updateCoeffs();
+    }
+
+    // A rotating frame imposes its velocity on some faces, and hands the others back as they were.
+    void operator==(const vectorField& values) override
+    {
+        forAll(values, i)
+        {
+            if (values[i] == (*this)[i]) continue;
+            (*own_)[i] = values[i];
+            (*this)[i] = values[i] + added()[i];
+        }
+    }
+
+    void autoMap(const fvPatchFieldMapper& mapper) override
+    {
+        fixedValueFvPatchVectorField::autoMap(mapper);
+        own_->autoMap(mapper);
+        added_.ref().autoMap(mapper);
+    }
+
+    void write(Ostream& os) const override { own_->write(os); }
+
+    // The present values, as timeVaryingMappedFixedValue reads them.
+    void record(const fileName& folder, const bool first) const
+    {
+        if (first) save(folder/patch().name()/"points", patch().Cf());
+        save(folder/patch().name()/db().time().timeName()/"U", *this);
+    }
+};
+
+
+// For conditions.py: whether each patch prescribes its velocity, and whether that is always zero.
+void reportConditions(const volVectorField& U)
+{
+    const auto* frames = U.mesh().findObject<IOdictionary>("MRFProperties");
+    for (label i = 0; i < U.mesh().boundaryMesh().nNonProcessor(); ++i)
+    {
+        const fvPatchVectorField& own = U.boundaryField()[i];
+        const word type(own.type());
+        const bool fixed = isA<fixedValueFvPatchVectorField>(own) && !own.assignable();
+        const bool constant =
+            type == "noSlip" || type == "fixedValue" || (type == "movingWallVelocity" && !U.mesh().dynamic());
+        const bool still = constant && gSum(mag(own)) == 0 && (!frames || frames->empty());
+        Info<< "foamrl: patch " << own.patch().name() << " has " << type << ", which is "
+            << (still ? "still" : fixed ? "fixed" : "free") << endl;
+    }
+}
+
+
+// The lowest of the pressures at which patches are held or, in a closed domain, the mean pressure.
+scalar referencePressure(const volScalarField& p)
+{
+    scalar lowest = GREAT;
+    for (label i = 0; i < p.mesh().boundaryMesh().nNonProcessor(); ++i)
+    {
+        const fvPatchScalarField& own = p.boundaryField()[i];
+        if (!own.fixesValue()) continue;
+        const scalarField* held = &own;
+        if (const auto* total = isA<totalPressureFvPatchScalarField>(own)) held = &total->p0();
+        if (const auto* mixed = isA<mixedFvPatchScalarField>(own))
+        {
+            // Where it has no share of a fixed value at all, it may stand for a gradient.
+            if (gSum(mixed->valueFraction()) == 0) continue;
+            held = &mixed->refValue();
+        }
+        const scalar area = gSum(own.patch().magSf());
+        if (area > 0) lowest = min(lowest, gSum(own.patch().magSf()*(*held))/area);
+    }
+    const scalarField& volumes = p.mesh().V();
+    return lowest < GREAT ? lowest : gSum(volumes*p.primitiveField())/gSum(volumes);
+}
+
+
+// What the fluid does to a set of patches, and what an actuator there does to the fluid.
 class Load : public functionObjects::forces
 {
     const labelList patches_;
+
+    const fvPatchVectorField& U(const label i) const { return lookupObject<volVectorField>("U").boundaryField()[i]; }
+
+    // Out of the fluid, and relative to a moving mesh.
+    const scalarField& phi(const label i) const { return lookupObject<surfaceScalarField>("phi").boundaryField()[i]; }
 
 public:
 
@@ -256,18 +405,38 @@ public:
         patches_(mesh_.boundaryMesh().patchSet(dict.get<wordRes>("patches")).sortedToc())
     {}
 
-    void append(DynamicList<double>& message)
+    void update(const scalar reference)
     {
+        pRef_ = reference;
         calcForcesMoments();
-        for (const scalar part : forceEff()) message.append(part);
-        for (const scalar part : momentEff()) message.append(part);
+    }
 
-        const auto& U = lookupObject<volVectorField>("U").boundaryField();
-        const auto& p = lookupObject<volScalarField>("p").boundaryField();
-        const auto& phi = lookupObject<surfaceScalarField>("phi").boundaryField();
-        scalar power = 0;
-        for (const label i : patches_) power -= gSum(phi[i]*(p[i] + 0.5*magSqr(U[i])));
-        message.append(power);
+    // The force, with the momentum that flows through the patches, and the mean velocity of the wall itself.
+    void appendForce(DynamicList<double>& message) const
+    {
+        vector total = forceEff(), velocity = Zero;
+        scalar area = VSMALL;
+        for (const label i : patches_)
+        {
+            total += gSum(phi(i)*U(i));
+            if (U(i).fixesValue()) velocity += gSum(U(i).patch().magSf()*U(i) - phi(i)*U(i).patch().nf());
+            area += gSum(U(i).patch().magSf());
+        }
+        for (const scalar part : total) message.append(part);
+        for (const scalar part : velocity) message.append(part/area);
+    }
+
+    // The power of the velocity that the actuator adds: by the wall's stress, and by a flux of total pressure.
+    void appendPower(DynamicList<double>& message)
+    {
+        const label i = patches_.first();
+        const auto* actuated = dynamic_cast<const Actuated*>(&U(i));
+        const vectorField& added = actuated ? actuated->added() : U(i);
+        const scalarField flux(added & U(i).patch().Sf());
+        const scalarField& p = lookupObject<volScalarField>("p").boundaryField()[i];
+        const scalarField kinetic(0.5*(phi(i)*magSqr(U(i)) - (phi(i) - flux)*magSqr(U(i) - added)));
+        message.append(-gSum(force().boundaryField()[i] & added));
+        message.append(-gSum(flux*(p - pRef_) + kinetic));
     }
 };
 
@@ -286,7 +455,9 @@ public:
     :
         Function1<scalar>(name, dict, obr),
         component_(dict.get<label>("component"))
-    {}
+    {
+        taken.insert(component_);
+    }
 
     tmp<Function1<scalar>> clone() const override
     {
@@ -315,12 +486,17 @@ makeScalarFunction1(foamrlAction);
 
 class foamrlBridge : public functionObjects::fvMeshFunctionObject
 {
-    enum Command { ADVANCE, WRITE, STOP };
+    enum Command { ADVANCE, WRITE, STOP, ADVANCE_TO_OUTPUT };
 
     Channel channel_;
     PtrList<Load> loads_;
+    PtrList<Load> actuators_;
     PtrList<Sample> samples_;
     scalar speedLimit_ = GREAT;
+
+    // Where the velocities that no stock condition gives are kept for a replay, if anywhere.
+    fileName records_;
+    DynamicList<const Actuated*> recorded_;
 
     // The control loop acts on the clock, which function objects hold as const.
     Time& clock() const { return const_cast<Time&>(time_); }
@@ -339,7 +515,23 @@ class foamrlBridge : public functionObjects::fvMeshFunctionObject
         DynamicList<double> message;
         message.append(time_.value());
         message.append(topSpeed());
-        for (Load& load : loads_) load.append(message);
+        const vectorField& U = lookupObject<volVectorField>("U");
+        const scalarField& volumes = mesh_.V();
+        const scalar volume = gSum(volumes);
+        for (const scalar part : gSum(volumes*U)) message.append(part/volume);
+        message.append(gSum(volumes*mag(U))/volume);
+
+        const scalar reference = referencePressure(lookupObject<volScalarField>("p"));
+        for (Load& load : loads_)
+        {
+            load.update(reference);
+            load.appendForce(message);
+        }
+        for (Load& load : actuators_)
+        {
+            load.update(reference);
+            load.appendPower(message);
+        }
         for (Sample& sample : samples_) sample.append(message);
 
         for (;;)
@@ -353,11 +545,14 @@ class foamrlBridge : public functionObjects::fvMeshFunctionObject
                 for (const word& name : mesh_.sortedNames<volScalarField>())
                 {
                     const auto& field = lookupObject<volScalarField>(name);
-                    if (field.readOpt() != IOobject::NO_READ && field.writeOpt() == IOobject::NO_WRITE) field.write();
+                    if (field.readOpt() == IOobject::NO_READ || field.writeOpt() != IOobject::NO_WRITE) continue;
+                    field.write();
+                    if (field.nOldTimes() > 1) field.oldTime().write();
                 }
                 continue;
             }
             if (order[0] == STOP) clock().setEndTime(time_.value());
+            if (order[0] == ADVANCE_TO_OUTPUT) clock().writeOnce();
 
             speedLimit_ = order[1];
             ramp.start = time_.value();
@@ -374,8 +569,24 @@ public:
     foamrlBridge(const word& name, const Time& runTime, const dictionary& dict)
     :
         fvMeshFunctionObject(name, runTime, dict),
-        channel_(runTime.globalPath())
+        channel_(runTime.globalPath()),
+        records_(runTime.globalPath()/dict.get<word>("records"))
     {
+        auto& U = lookupObjectRef<volVectorField>("U");
+        reportConditions(U);
+        for (const entry& actuator : dict.subDict("actuators"))
+        {
+            const dictionary& settings = actuator.dict();
+            if (!taken.found(actuators_.size()))
+            {
+                const label i = mesh_.boundaryMesh().findPatchID(settings.get<wordList>("patches").first());
+                auto* actuated = new Actuated(U.boundaryFieldRef().release(i), settings);
+                U.boundaryFieldRef().set(i, actuated);
+                if (isDir(records_)) recorded_.append(actuated);
+            }
+            actuators_.append(new Load(actuator.keyword(), runTime, settings));
+        }
+        for (const Actuated* patch : recorded_) patch->record(records_, true);
         for (const entry& load : dict.subDict("forces"))
         {
             loads_.append(new Load(load.keyword(), runTime, load.dict()));
@@ -388,13 +599,14 @@ public:
         channel_.send(layout);
 
         ramp.duration = dict.get<scalar>("interval");
-        ramp.to.resize(dict.get<label>("actions"), 0);
+        ramp.to.resize(actuators_.size(), 0);
         exchange();
     }
 
     bool execute() override
     {
         for (Sample& sample : samples_) sample.step();
+        for (const Actuated* patch : recorded_) patch->record(records_, false);
         // A blow-up is reported at once, since an adaptive step would shrink and never reach the end.
         if (remaining() < 0.25*time_.deltaTValue() || !(topSpeed() <= speedLimit_)) exchange();
         return true;

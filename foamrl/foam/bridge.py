@@ -2,8 +2,8 @@
 
 Two named pipes in the case folder carry float64 values. Python sends a command, the speed that counts as a
 blow-up, and each actuator's value. The solver sends a count and that many values: first the layout of the
-samples; then, after each command, the time, the top speed, the forces and the sampled fields, component by
-component. readings.py reads both.
+samples; then, after each command, the time, the flow's speeds, the forces, the powers and the sampled
+fields, component by component. readings.py reads both.
 """
 
 import os
@@ -20,6 +20,7 @@ from typing import Self
 import numpy as np
 
 from foamrl.config import Flow
+from foamrl.config.actuators import KINDS
 from foamrl.errors import DivergedError, SolverError
 from foamrl.foam import dictionaries
 from foamrl.foam.blow_up import before_blow_up, drop_stack_trace
@@ -37,6 +38,7 @@ class Command(IntEnum):
     ADVANCE = 0
     WRITE = 1
     STOP = 2
+    ADVANCE_TO_OUTPUT = 3
 
 
 class Bridge:
@@ -77,10 +79,13 @@ class Bridge:
             self.kill()
             raise
 
-    def advance(self, actions: np.ndarray | None = None) -> Reading:
-        """Ramp to `actions`, in the actuators' units, over one interval. The default is rest."""
+    def advance(self, actions: np.ndarray | None = None, output: bool = False) -> Reading:
+        """Ramp to `actions`, in the actuators' units, over one interval. The default is rest.
+
+        With `output` the first time step is an output time, as some models need to write their state.
+        """
         self.actuators = 0 * self.actuators if actions is None else self._linkage @ actions
-        self._send(Command.ADVANCE)
+        self._send(Command.ADVANCE_TO_OUTPUT if output else Command.ADVANCE)
         self.reading = self._read()
         self._times = self._times[0], self.reading.time
         return self.reading
@@ -91,7 +96,7 @@ class Bridge:
             self._foam.run(self._case, "reconstructPar", *self._plugin, seconds=self._flow.stall_seconds)
 
     def write(self) -> None:
-        """Write the present state as a time folder."""
+        """Write the present state as a time folder. It is whole only after a step with `output`."""
         self._send(Command.WRITE)
         self._receive()
 
@@ -171,11 +176,11 @@ class Bridge:
         if not np.isfinite(values).all() or values[1] > self._speed_limit:
             reached = f"a speed of {values[1]:.3g} m/s" if np.isfinite(values).all() else "infinite values"
             raise self._fail(f"reached {reached}", diverged=True)
-        return self.decode(values, self.actuators)
+        return self.decode(values)
 
 
 def _driving_speed(flow: Flow) -> float:
-    body = flow.body
-    # A jet's slot is taken to be a hundredth of the body's length.
-    per_unit = {"rotation": body.length / 2, "jet": 100 / (body.length * body.depth), "normal": 1}
-    return max([body.velocity, *(per_unit[a.kind] * flow.limit_of(a) for a in flow.leaders.values())])
+    body, leaders = flow.body, flow.leaders.values()
+    return body.velocity * max(
+        [1, *(KINDS[a.kind].speed * flow.limit_of(a) / body.size_of(a.kind) for a in leaders)]
+    )

@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from foamrl.config import BuiltinFlow, Flow, OwnFlow
+from foamrl.config.flow import MESH_LEVELS
 from foamrl.config.times import Periods
 from foamrl.errors import FoamrlError, InputError
 from foamrl.foam import dictionaries, own_case
 from foamrl.foam.code import digest_of_code
 from foamrl.foam.dictionaries import FOREVER
-from foamrl.foam.folders import ENDINGS, time_of
+from foamrl.foam.folders import ENDINGS, is_state, time_of
 from foamrl.foam.installation import OpenFoam
 from foamrl.foam.substeps import shorten_steps
 from foamrl.foam.survey import Survey, read_controls, survey
@@ -54,8 +55,8 @@ class Case:
         (work / MESH).symlink_to(self.folder / MESH)
         if state:
             shutil.copytree(state, work / state.name)
-        else:
-            append(work / self.survey.start / "U", dictionaries.actuator_conditions(flow, self.survey))
+        if text:
+            (work / dictionaries.RECORDS).mkdir()
         write_files(
             work, {f"constant/action{k}": dictionaries.live_action(k) for k in range(len(flow.actuators))}
         )
@@ -120,6 +121,7 @@ def make_replayable(work: Path, start: str, interval: float, values: np.ndarray)
     times = float(start) + interval * np.arange(len(values) + 1)
     for index, column in enumerate(values.T):
         write_files(work, {f"constant/action{index}": dictionaries.action_table(times, np.r_[0, column])})
+    _replay_records(work, float(start))
     control = work / "system/controlDict"
     limits = f"startFrom startTime; startTime {start}; endTime {float(times[-1])!r};\n"
     control.write_bytes(control.read_bytes().replace(b'    #include "bridge"\n', b"") + limits.encode())
@@ -127,11 +129,29 @@ def make_replayable(work: Path, start: str, interval: float, values: np.ndarray)
     (work / "case.foam").touch()
 
 
+def _replay_records(work: Path, start: float) -> None:
+    """Where an actuator added to a patch's own condition, the patch gets the velocities that it had."""
+    records, data = work / dictionaries.RECORDS, work / "constant" / "boundaryData"
+    states = [path for path in work.iterdir() if is_state(path) and float(path.name) >= start]
+    for patch in sorted(records.glob("*")):
+        shutil.rmtree(data / patch.name, ignore_errors=True)
+        data.mkdir(exist_ok=True)
+        patch.rename(data / patch.name)
+        condition = dictionaries.replacement(
+            patch.name, "type timeVaryingMappedFixedValue; mapMethod nearest;"
+        )
+        for state in states:
+            append(state / "U", condition)
+    shutil.rmtree(records, ignore_errors=True)
+
+
 def prepare(foam: OpenFoam, flow: Flow) -> Case:
     if isinstance(flow, OwnFlow):
         return prepare_own(foam, Path(flow.folder), flow.start)
     assert isinstance(flow, BuiltinFlow)
     files = render_case(flow)
+    if isinstance(flow.mesh, str) and flow.refinement != MESH_LEVELS[flow.mesh]:
+        log.info("At Re = %g the %s mesh is system.mesh = %g", flow.reynolds, flow.mesh, flow.refinement)
 
     def make(work: Path) -> None:
         write_files(work, files)

@@ -11,12 +11,15 @@ import numpy as np
 from pydantic import BaseModel
 
 from foamrl.config import BuiltinFlow, Flow
+from foamrl.config.actuators import KINDS
 from foamrl.errors import SolverError
 from foamrl.foam import dictionaries
 from foamrl.foam.bridge import EVERY_STEP, Bridge
-from foamrl.foam.case import WAIT_SECONDS, Case, prepare
+from foamrl.foam.case import WAIT_SECONDS, Case, append, prepare
 from foamrl.foam.code import digest_of_code
-from foamrl.foam.folders import time_of
+from foamrl.foam.conditions import check_actuators, trial
+from foamrl.foam.directions import check_force, check_stream
+from foamrl.foam.folders import is_state
 from foamrl.foam.installation import OpenFoam
 from foamrl.foam.shedding import cycles
 from foamrl.storage import cache_folder, key_of, make_once, read_model, scratch_folder
@@ -65,10 +68,13 @@ def develop(foam: OpenFoam, flow: Flow) -> DevelopedFlow:
     if isinstance(flow, BuiltinFlow) and flow.solver == "paper":
         # The slow settings only have to finish what the fast ones began.
         seed = develop(foam, flow.model_copy(update={"solver": "fast"}))
-    conditions = dictionaries.actuator_conditions(flow, case.survey)
+    conditions = [
+        (flow.patch_of(actuator), dictionaries.actuator_condition(flow, case.survey, index))
+        for index, actuator in enumerate(flow.actuators)
+    ]
     controls = dictionaries.controls(flow, case.survey, 0, "")
     links = flow.linkage, flow.body, flow.spin_up, seed and seed.folder.name
-    code = digest_of_code("foam/developed.py")
+    code = digest_of_code("foam/developed.py", "config/actuators.py")
     folder = cache_folder() / "flows" / f"{case.folder.name}-{key_of(code, conditions, controls, links)}"
     make_once(folder, partial(_spin_up, foam, flow, case, seed), WAIT_SECONDS)
     return DevelopedFlow(case, folder, read_model(folder / "spin-up.json", SpinUp))
@@ -78,10 +84,19 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
     # One rank, so that the start states do not depend on how many the episodes have.
     flow = flow.model_copy(update={"ranks": 1})
     unit = flow.body.length / flow.body.velocity
+    # What cannot work, such as a sensor outside the mesh, is refused before the long run.
+    with trial(foam, flow, case) as (solver, conditions):
+        check_actuators(flow, conditions)
+        solver.advance()
+        check_stream(flow.body, solver.advance())
     with scratch_folder() as work:
         case.stage(work, flow, seed.state(0) if seed else None)
-        # Sensors that cannot be read are refused before the long run.
-        Bridge(foam, work, flow, case.survey, EVERY_STEP).close()
+        append(work / "system/controlDict", dictionaries.written_with_the_fields(flow))
+        for index, patch in enumerate(map(flow.patch_of, flow.actuators)):
+            # Elsewhere the plugin adds the actuator's velocity to the patch's own.
+            if conditions[patch].still and not seed:
+                condition = dictionaries.actuator_condition(flow, case.survey, index)
+                append(work / case.survey.start / "U", dictionaries.replacement(patch, condition))
         log.info("Developing the flow, for at most %g s (once)", flow.spin_up * unit)
         before = set(work.iterdir())
         with Bridge(foam, work, flow, case.survey, EVERY_STEP, sampling=False) as solver:
@@ -94,42 +109,45 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
             resolved = FEWEST_STEPS * np.diff(history[0]).mean()
             sheds = len(periods) > 0 and periods.mean() > resolved and not _steady(history)
             period = float(periods.mean()) if sheds else TYPICAL_PERIOD * unit
+            cd, cl = history[1:, history[0] > history[0, -1] - period]
+            carried = any(conditions[patch].name == "movingWallVelocity" for patch in flow.body.patches)
+            check_force(flow.body, solver.reading, cd.max(), carried)
 
-            first, span = solver.reading.time, min(period, flow.spin_up * unit)
-            for start in range(STARTS):
-                solver.write()
-                while (now := solver.advance().time) < first + (start + 0.75) * span / STARTS:
-                    pass
-        written = [path for path in set(work.iterdir()) - before if time_of(path.name) is not None]
-        written.sort(key=lambda path: float(path.name))
-        files = sorted(path.name for path in written[0].iterdir())
+            _write_starts(solver, min(period, flow.spin_up * unit))
+        written = sorted(filter(is_state, set(work.iterdir()) - before), key=lambda path: float(path.name))
+        held = [{str(path.relative_to(state)) for path in state.rglob("*")} for state in written]
         for start, state in enumerate(written):
             (out / f"start-{start}").mkdir(parents=True)
             shutil.move(state, out / f"start-{start}")
 
-    cd, cl = history[1:, history[0] > history[0, -1] - period]
     spin_up = SpinUp(
-        simulated_time=now - began,
+        simulated_time=solver.reading.time - began,
         period=period,
         strouhal=unit / period if sheds else None,
         cd_mean=cd.mean(),
         cd_max=cd.max(),
         cl_rms=cl.std(),
         cl_max=cl.max(),
-        files=files,
+        files=sorted(set.intersection(*held)),
     )
     (out / "spin-up.json").write_text(spin_up.model_dump_json())
 
 
+def _write_starts(solver: Bridge, span: float) -> None:
+    """Write states across the next `span` seconds, each at a step of its own."""
+    first, step = solver.reading.time, 0.0
+    for start in range(STARTS):
+        due = False
+        while not due:
+            now = solver.reading.time
+            due = now + step >= first + (start - 0.25) * span / STARTS
+            step = solver.advance(output=due).time - now
+        solver.write()
+
+
 def _kick(solver: Bridge, flow: Flow, unit: float) -> None:
     """A few swings of the actuators start the shedding sooner than it would start unaided."""
-    body = flow.body
-    sizes = {
-        "rotation": 1 / unit,
-        "jet": 0.03 * body.velocity * body.length * body.depth,
-        "normal": 0.05 * body.velocity,
-    }
-    size = np.array([sizes[actuator.kind] for actuator in flow.leaders.values()])
+    size = np.array([KINDS[a.kind].kick * flow.body.size_of(a.kind) for a in flow.leaders.values()])
     while len(size) and (now := solver.reading.time / unit) < min(KICK_END, flow.spin_up / 2):
         solver.advance(size * math.sin(2 * math.pi * max(now - KICK_START, 0) / TYPICAL_PERIOD))
 

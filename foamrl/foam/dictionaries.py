@@ -9,11 +9,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from foamrl.config import Flow, OwnFlow
+from foamrl.config.actuators import KINDS
 from foamrl.config.flow import Actuator
 from foamrl.config.system import Snapshot
 from foamrl.foam.survey import Survey
 
 FOREVER = 1e9
+# If a case has this folder, the plugin keeps there the velocities that no stock condition can give.
+RECORDS = "actuated"
 # How near a wall sensor has to be to its patch, in body lengths.
 WALL_REACH = 0.1
 
@@ -48,22 +51,23 @@ def _centre(flow: Flow, survey: Survey, actuator: Actuator | None = None) -> str
     return _points([(actuator and actuator.centre) or flow.body.centre], flow, survey)[1:-1]
 
 
-def actuator_conditions(flow: Flow, survey: Survey) -> str:
-    """For the file U: stock conditions, each with its value from the file `constant/actionK`."""
-    conditions = []
-    for index, actuator in enumerate(flow.actuators):
-        patch, centre = flow.patch_of(actuator), _centre(flow, survey, actuator)
-        entries = {
-            "rotation": f"type rotatingWallVelocity; origin {centre}; axis {vector(actuator.axis)}; omega",
-            "jet": "type flowRateInletVelocity; volumetricFlowRate",
-            "normal": "type surfaceNormalFixedValue; refValue uniform -1; ramp",
-        }[actuator.kind]
-        conditions.append(
-            f'\n#remove "/boundaryField/{patch}"\n'
-            f"boundaryField {{ {patch} {{ value uniform (0 0 0); {entries}\n"
-            f'{{\n#include "<constant>/action{index}"\n}}\n}} }}\n'
-        )
-    return "".join(conditions)
+def _anchor(patch: str, survey: Survey) -> str:
+    """From this the plugin tells how far a patch has gone with a moving mesh."""
+    return f"anchor {vector(np.mean(survey.patches[patch].box, 0))};"
+
+
+def actuator_condition(flow: Flow, survey: Survey, index: int) -> str:
+    """The entries of a stock condition for U, with its value from the file `constant/actionK`."""
+    actuator = flow.actuators[index]
+    entries = KINDS[actuator.kind].condition.format(
+        centre=_centre(flow, survey, actuator), axis=vector(actuator.axis)
+    )
+    return f'value uniform (0 0 0); {entries}\n{{\n#include "<constant>/action{index}"\n}}\n'
+
+
+def replacement(patch: str, entries: str) -> str:
+    """For a field's file: these entries in place of the patch's own."""
+    return f'\n#remove "/boundaryField/{patch}"\nboundaryField {{ {patch} {{ {entries} }} }}\n'
 
 
 def live_action(index: int) -> str:
@@ -93,6 +97,13 @@ functions
 """
 
 
+def written_with_the_fields(flow: Flow) -> str:
+    """For controlDict: the function objects that run write their state when the solver does."""
+    kept = flow.functions if isinstance(flow, OwnFlow) else ()
+    entries = "".join(f"    {name} {{ writeControl writeTime; writeInterval 1; }}\n" for name in kept)
+    return f"functions\n{{\n{entries}}}\n"
+
+
 def text_output(flow: Flow, survey: Survey) -> str:
     """Stock function objects that write what the bridge measures in the flow."""
     body = flow.body
@@ -115,18 +126,22 @@ def text_output(flow: Flow, survey: Survey) -> str:
 
 
 def bridge(flow: Flow, survey: Survey, interval: float, sampling: bool) -> str:
-    """Forces are of the body, the named sets and each actuator. Samples are the sensors, then U and p."""
-    sets = [(patches, _centre(flow, survey)) for patches in (flow.body.patches, *flow.forces.values())]
-    sets += [((flow.patch_of(actuator),), _centre(flow, survey, actuator)) for actuator in flow.actuators]
+    """Forces are of the body and the named sets. Samples are the sensors, then U and p."""
+    load = "CofR (0 0 0); rho rhoInf; rhoInf 1; writeToFile false; log false;"
     forces = "".join(
-        f"foamrl{index} {{ patches ({' '.join(patches)}); CofR {centre}; "
-        "rho rhoInf; rhoInf 1; writeToFile false; log false; }\n"
-        for index, (patches, centre) in enumerate(sets)
+        f"foamrl{index} {{ patches ({' '.join(patches)}); {load} }}\n"
+        for index, patches in enumerate((flow.body.patches, *flow.forces.values()))
+    )
+    actuators = "".join(
+        f"foamrlActuator{index} {{ patches ({patch}); {load} {_anchor(patch, survey)}\n"
+        f"condition {{ {actuator_condition(flow, survey, index)}}} }}\n"
+        for index, patch in enumerate(map(flow.patch_of, flow.actuators))
     )
     samples = ""
     if sampling:
         for index, group in enumerate(flow.sensor_groups):
             wall = f"patch {group.patch}; reach {WALL_REACH * flow.body.length!r};" if group.patch else ""
+            wall += _anchor(group.patch, survey) if group.patch else ""
             samples += (
                 f"s{index} {{ fields ({group.field}); {wall} averaged {int(flow.averaged)}; "
                 f"points {_points(group.at, flow, survey)}; }}\n"
@@ -135,6 +150,6 @@ def bridge(flow: Flow, survey: Survey, interval: float, sampling: bool) -> str:
             f"snapshot {{ fields (U p); points {_points(grid_points(flow.snapshot), flow, survey)}; }}\n"
         )
     return (
-        f"foamrl\n{{\ntype foamrlBridge; interval {interval!r}; actions {len(flow.actuators)};\n"
-        f"forces\n{{\n{forces}}}\nsamples\n{{\n{samples}}}\n}}\n"
+        f"foamrl\n{{\ntype foamrlBridge; interval {interval!r}; records {RECORDS};\n"
+        f"actuators\n{{\n{actuators}}}\nforces\n{{\n{forces}}}\nsamples\n{{\n{samples}}}\n}}\n"
     )

@@ -5,16 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from foamrl.config import Flow
+from foamrl.config.actuators import KINDS
 from foamrl.errors import InputError
 
-# For each set of patches: force (3), moment (3), and the power that its flux brings in.
-FORCE_VALUES = 7
+# The time, the top speed, the mean velocity (3) and the mean speed.
+HEAD = 6
+# For each set of patches, the force and the mean velocity. For each actuator, its power in two ways.
+LOAD_VALUES, POWERS = 6, ("shear", "flux")
 
 
 @dataclass(frozen=True)
 class Reading:
     time: float
     top_speed: float
+    mean_velocity: np.ndarray
+    """[3], over the volume of the mesh."""
+    mean_speed: float
+    body_velocity: np.ndarray
+    """[3]: the mean of the body's wall, without what slips along it or flows through it."""
     quantities: np.ndarray
     """As in the flow's `quantity_names`. Power is over that of a unit Cd at the reference velocity."""
     sensors: np.ndarray
@@ -27,8 +35,9 @@ class Decoder:
         """`layout` has, for each sample, whether each point is in the mesh, and its number of components."""
         self._flow, self._rows, self._sampled = flow, list[int](), 0
         self._directions = np.array([flow.body.drag, flow.body.lift]).T
-        axes = [actuator.axis if actuator.kind == "rotation" else (0, 0, 0) for actuator in flow.actuators]
-        self._axes = np.reshape(axes, (-1, 3))
+        self._powers = np.array(
+            [POWERS.index(KINDS[actuator.kind].power) for actuator in flow.actuators], int
+        )
         self.inside = np.zeros((0, 0), bool)
         """[ny, nx]: which points of the snapshot lie in the mesh."""
         if not len(layout):
@@ -54,18 +63,22 @@ class Decoder:
         if not self.inside.any():
             raise InputError("system.snapshot: the window lies outside the mesh.")
 
-    def __call__(self, values: np.ndarray, actuators: np.ndarray) -> Reading:
-        flow, body, bodies = self._flow, self._flow.body, 1 + len(self._flow.forces)
-        end = 2 + FORCE_VALUES * (bodies + len(actuators))
-        forces, samples = values[2:end].reshape(-1, FORCE_VALUES), values[end:]
+    def __call__(self, values: np.ndarray) -> Reading:
+        flow, body, count = self._flow, self._flow.body, len(self._powers)
+        end = HEAD + LOAD_VALUES * (1 + len(flow.forces))
+        loads, powers, samples = np.split(values, [HEAD, end, end + len(POWERS) * count])[1:]
+        loads, powers = loads.reshape(-1, LOAD_VALUES), powers.reshape(count, len(POWERS))
         unit = 0.5 * body.velocity**2 * body.length * body.depth
-        coefficients = (forces[:bodies, :3] @ self._directions).ravel() / unit
-        torques = (forces[bodies:, 3:6] * self._axes).sum(1)
-        power = (forces[bodies:, 6].sum() - torques @ actuators) / (unit * body.velocity)
+        coefficients = (loads[:, :3] @ self._directions).ravel() / unit
+        # An actuator that the flow drives pays nothing back to the others.
+        power = powers[np.arange(count), self._powers].clip(0).sum() / (unit * body.velocity)
         grids = samples[self._sampled :].reshape(4, *self.inside.shape)
         return Reading(
             time=float(values[0]),
             top_speed=float(values[1]),
+            mean_velocity=values[2:5],
+            mean_speed=float(values[5]),
+            body_velocity=loads[0, 3:],
             quantities=np.insert(coefficients, 2, power),
             sensors=samples[self._rows].astype(np.float32),
             snapshot=grids[[*flow.snapshot.axes, 3]].astype(np.float32),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from foamrl.config import BuiltinFlow, Flow, Objective
-from foamrl.config.flow import UNITS
+from foamrl.config.actuators import KINDS
 from foamrl.config.times import in_seconds
 from foamrl.errors import InputError
 from foamrl.foam.bridge import Bridge
@@ -27,7 +27,14 @@ VALIDATION_STARTS = (2, 14, 22, 6, 30, 18, 10, 26)
 TRAINING_STARTS = tuple(start for start in range(STARTS) if start not in VALIDATION_STARTS)
 KEPT_FOLDERS = 80
 # With what they need of `foam`, the code that makes an episode.
-CODE = ("systems/flow.py", "systems/live.py", "systems/actions.py", "config/flow.py", "config/times.py")
+CODE = (
+    "systems/flow.py",
+    "systems/live.py",
+    "systems/actions.py",
+    "config/flow.py",
+    "config/actuators.py",
+    "config/times.py",
+)
 
 
 class FlowSystem(LiveSystem):
@@ -51,7 +58,7 @@ class FlowSystem(LiveSystem):
         self.spec = Spec(
             sensors=tuple(f"{name}({', '.join(f'{x:g}' for x in at)})" for name, at in places),
             actions=tuple(
-                Action(name=name, unit=UNITS[a.kind], low=-flow.limit_of(a), high=flow.limit_of(a))
+                Action(name=name, unit=KINDS[a.kind].unit, low=-flow.limit_of(a), high=flow.limit_of(a))
                 for name, a in flow.leaders.items()
             ),
             field=Grid.of(window),

@@ -42,6 +42,17 @@ def test_the_cache_follows_what_affects_the_flow_and_nothing_else():
     assert developed(mesh="coarse", max_time_step=0.004).folder != folder
 
 
+def test_named_meshes_follow_re_and_a_factor_does_not(caplog):
+    def cells(mesh, reynolds):
+        flow = load_experiment("cylinder", {"system": {"mesh": mesh, "reynolds": reynolds}}).system
+        return prepare(openfoam(), flow).survey.cells
+
+    caplog.set_level("INFO", "foamrl")
+    assert cells("default", 150) == cells(1, 600) == 4128 and not caplog.text
+    # At four times Re the boundary layer is half as thick.
+    assert cells("default", 600) == 4 * 4128 and "system.mesh = 2" in caplog.text
+
+
 def test_a_failed_blockmesh_is_an_error_and_leaves_no_old_mesh(coarse, tmp_path):
     write_files(tmp_path, render_case(coarse.system))
     build_mesh(openfoam(), tmp_path)
