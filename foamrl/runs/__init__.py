@@ -1,0 +1,1 @@
+"""The run folder: its records, the results that are read from them, and migrations."""
