@@ -7,6 +7,8 @@ services:
         BASE: ${FOAMRL_BASE:-debian:bookworm-slim}
         TORCH_INDEX: ${FOAMRL_TORCH_INDEX:-https://download.pytorch.org/whl/cpu}
     image: foamrl
+    # conda-forge builds OpenFOAM for x86-64 alone, so other machines emulate it.
+    platform: linux/amd64
     pull_policy: build
     command: run "${FOAMRL_EXPERIMENT:-cylinder}" ${FOAMRL_OPTIONS:-}
     # Only for the entrypoint to become the owner of this folder.
