@@ -3,12 +3,14 @@
 import logging
 import math
 import os
+import re
 import shlex
 import shutil
 import signal
 import subprocess
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,28 @@ ENDED = {
     "BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED",
     "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT",
 }  # fmt: skip
+# sbatch puts its variables above a script's options. These, after SBATCH_, would undo what every job needs,
+ALWAYS_OURS = (
+    "ARRAY_INX", "ERROR", "JOB_NAME", "MEM_PER_CPU", "MEM_PER_GPU", "MEM_PER_NODE",
+    "NO_REQUEUE", "OPEN_MODE", "OUTPUT", "REQUEUE", "SIGNAL", "TIMELIMIT", "WAIT",
+)  # fmt: skip
+# and these an option that the experiment may set.
+OURS_IF_SET = {
+    "account": ("ACCOUNT",),
+    "constraint": ("CONSTRAINT",),
+    "gres": ("GRES", "GPUS", "GPUS_PER_NODE", "GPUS_PER_TASK"),
+    "partition": ("PARTITION",),
+    "qos": ("QOS",),
+}
+# Most variables with Slurm's name describe the present job. These are the user's or the site's.
+SLURM_SETTINGS = (
+    "SLURM_CLUSTERS",
+    "SLURM_CONF",
+    "SLURM_CONF_SERVER",
+    "SLURM_HINT",
+    "SLURM_JWT",
+    "SLURM_UMASK",
+)
 
 
 def check_slurm(folder: Path) -> None:
@@ -61,25 +85,45 @@ def submit(
         "additional_parameters": {"no-requeue": True},
         **more,
     }
+    options = {key: value for key, value in options.items() if value}
     # Without srun the job has all of its cores in every Slurm version, and may itself submit jobs.
-    executor.update_parameters(use_srun=False, **{key: value for key, value in options.items() if value})
+    # submitit's own wckey is refused by clusters that keep a list of them.
+    executor.update_parameters(use_srun=False, wckey=None, **options)
+    defaults = {name: value for name, value in os.environ.items() if name.startswith("SBATCH_")}
     try:
-        with _outside_any_job():
-            return [job.job_id for job in executor.map_array(_in_job, calls)]
+        with _hidden(_overruling(options) | _of_present_job()):
+            return [job.job_id for job in executor.map_array(partial(_in_job, defaults), calls)]
     except FailedJobError as error:
         raise FoamrlError(f"Slurm refused the job: {str(error).strip()}") from None
 
 
+def _overruling(options: Iterable[str]) -> set[str]:
+    chosen = (name for option in options for name in OURS_IF_SET.get(option, ()))
+    return {f"SBATCH_{name}" for name in (*ALWAYS_OURS, *chosen)}
+
+
+def _of_present_job() -> set[str]:
+    """A job's own variables would be taken for those of the jobs that it submits."""
+    if "SLURM_JOB_ID" not in os.environ:
+        return set()
+    names = {name for name in os.environ if name.startswith(("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_"))}
+    return names.difference(SLURM_SETTINGS)
+
+
 @contextmanager
-def _outside_any_job() -> Iterator[None]:
-    """A job's own variables would be taken for options of the jobs that it submits."""
-    conf = {key: os.environ[key] for key in ("SLURM_CONF", "SLURM_CONF_SERVER") if key in os.environ}
-    with submitit.helpers.clean_env() if "SLURM_JOB_ID" in os.environ else nullcontext():
-        os.environ.update(conf)
+def _hidden(names: set[str]) -> Iterator[None]:
+    """submitit gives sbatch this process's environment, and takes no other."""
+    values = {name: os.environ.pop(name) for name in names if name in os.environ}
+    try:
         yield
+    finally:
+        os.environ.update(values)
 
 
-def _in_job(call: Callable[[], object]) -> None:
+def _in_job(defaults: Mapping[str, str], call: Callable[[], object]) -> None:
+    # For the jobs that this one submits: it inherits none that were hidden, or that SBATCH_EXPORT leaves out.
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
     logging.getLogger("foamrl").addHandler(logging.StreamHandler())
     logging.getLogger("foamrl").setLevel(logging.INFO)
     # submitit ignores SIGTERM and requeues on SIGUSR2. Here a job that is told to end does so.
@@ -89,8 +133,15 @@ def _in_job(call: Callable[[], object]) -> None:
 
 
 def _ask(*command: str) -> str | None:
+    # The user's filters would hide a running job from squeue, and spare it from scancel.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_", "SACCT_"))}
+    # Jobs are looked for where sbatch sends them.
+    if clusters := environment.get("SBATCH_CLUSTERS"):
+        environment["SLURM_CLUSTERS"] = clusters
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        done = subprocess.run(
+            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
+        )
     except (OSError, subprocess.TimeoutExpired):
         return None
     return None if done.returncode else done.stdout
@@ -99,7 +150,8 @@ def _ask(*command: str) -> str | None:
 def states() -> dict[str, str] | None:
     """Of the user's jobs, those that ended in the last minutes included. None if Slurm does not answer."""
     answer = _ask("squeue", "--me", "--all", "--noheader", "--array", "--states=all", "--format=%i %T")
-    return None if answer is None else dict(line.split()[:2] for line in answer.splitlines())
+    # With several clusters there are headings and blank lines too.
+    return None if answer is None else dict(re.findall(r"^ *(\d\S*) +(\S+)", answer, re.MULTILINE))
 
 
 def is_active(state: str | None) -> bool:
