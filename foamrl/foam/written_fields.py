@@ -1,58 +1,56 @@
-"""Snapshots from the time folders of a finished case, read by fluidfoam."""
+"""Snapshots from the time folders of a finished case."""
 
-import gzip
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
 from pathlib import Path
 
-import fluidfoam
 import numpy as np
 from scipy.spatial import Delaunay, KDTree
 
 from foamrl.config.system import Snapshot
 from foamrl.errors import InputError
 from foamrl.foam.dictionaries import grid_points
-from foamrl.foam.folders import is_meshed, is_state
+from foamrl.foam.file_format import FoamFile, NeedsOpenFoam
+from foamrl.foam.folders import has, is_meshed, is_state, time_of
+from foamrl.foam.mesh import read_centres
+
+log = logging.getLogger(__name__)
 
 # Only the cells this near to some point of the window are triangulated.
 NEIGHBOURS = 40
 
 
 def written_times(case: Path) -> list[Path]:
-    folders = list(filter(is_state, case.iterdir()))
+    folders = sorted(filter(is_state, case.iterdir()), key=lambda path: float(path.name))
+    try:
+        for name in ("U", "p") if folders else ():
+            FoamFile(folders[0] / name).internal_field()
+    except NeedsOpenFoam as error:
+        log.warning("%s The snapshots start after it.", error)
+        folders = folders[1:]
     if len(folders) < 2 or not is_meshed(case):
         advice = " Run reconstructPar first." if any(case.glob("processor*")) else ""
         raise InputError(f"{case} has no mesh, or fewer than two time folders with U and p.{advice}")
-    return sorted(folders, key=lambda path: float(path.name))
+    return folders
 
 
-@contextmanager
-def _reading(*paths: Path) -> Iterator[None]:
-    for path in (path for path in paths if path.is_file()):
-        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        # fluidfoam evaluates these as Python.
-        for line in re.findall(rb"dimensions[^\n]*", content):
-            if not re.fullmatch(rb"dimensions\s*\[[-+.\d\s]*\]\s*;\s*", line):
-                raise InputError(f"{path}: its dimensions must be a list of numbers.")
-    try:
-        yield
-    except (ValueError, IndexError, KeyError, TypeError, AttributeError, EOFError) as error:
-        raise InputError(f"{paths[0]} cannot be read: {error!r}") from None
+def _mesh_folder(case: Path, folders: list[Path]) -> Path:
+    """snappyHexMesh leaves its mesh in a time folder, unless it is told to overwrite."""
+    meshes = {time_of(mesh.parent.name): mesh for mesh in case.glob("*/polyMesh") if has(mesh, "points")}
+    if (last := max((time for time in meshes if time is not None), default=None)) is None:
+        return case / "constant" / "polyMesh"
+    if last >= float(folders[1].name):
+        raise InputError(f"{meshes[last]}: the mesh moves or changes, so its snapshots cannot be read.")
+    return meshes[last]
 
 
-def _centres(case: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Of the cells, and of their mirror images in the boundary. A point nearest to an image is outside."""
-    mesh = f"{case}/constant/polyMesh/"
-    with _reading(Path(mesh), *Path(mesh).iterdir(), *case.glob("constant/C*")):
-        centres, images = np.array(fluidfoam.readmesh(f"{case}/", verbose=False)).T, [np.zeros((0, 3))]
-        owners = fluidfoam.OpenFoamFile(mesh, name="owner", verbose=False).values
-        for name, patch in fluidfoam.OpenFoamFile(mesh, name="boundary", verbose=False).boundaryface.items():
-            first, count = int(patch[b"startFace"]), int(patch[b"nFaces"])
-            if count and patch[b"type"] not in (b"empty", b"wedge"):
-                faces = np.array(fluidfoam.readmesh(f"{case}/", boundary=name.decode(), verbose=False)).T
-                images.append(2 * faces - centres[owners[first : first + count]])
-    return centres, np.vstack(images)
+def _cell_values(path: Path, cells: int, width: int) -> np.ndarray:
+    """[cells, width]"""
+    values = FoamFile(path).internal_field()
+    if values.shape not in ((1, width), (cells, width)):
+        raise InputError(
+            f"{path} has {len(values):,} values of {values.shape[1]} components for {cells:,} cells."
+        )
+    return np.broadcast_to(values, (cells, width))
 
 
 def _weights(centres: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +68,8 @@ def _weights(centres: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.nd
 
 def read_snapshots(case: Path, folders: list[Path], window: Snapshot) -> np.ndarray:
     """[times, 3, ny, nx]: the velocity in the plane and p."""
-    (centres, images), points, axes = _centres(case), grid_points(window), list(window.axes)
+    centres, images = read_centres(_mesh_folder(case, folders))
+    points, axes = grid_points(window), list(window.axes)
     (normal,) = {0, 1, 2} - set(axes)
     if np.ptp(across := centres[:, normal]) > 1e-6 * np.ptp(centres):
         level = (across.min() + across.max()) / 2 if window.at is None else window.at
@@ -82,10 +81,9 @@ def read_snapshots(case: Path, folders: list[Path], window: Snapshot) -> np.ndar
 
     snapshots = np.empty((len(folders), 3, len(points)), np.float32)
     for snapshot, folder in zip(snapshots, folders, strict=True):
-        with _reading(*sorted(folder.glob("[Up]")), *folder.glob("[Up].gz")):
-            velocity = fluidfoam.readvector(str(case), folder.name, "U", verbose=False)
-            pressure = fluidfoam.readscalar(str(case), folder.name, "p", verbose=False)
-            # A uniform field comes as one value.
-            for channel, values in enumerate([*velocity[list(window.axes)], pressure]):
-                snapshot[channel] = (np.broadcast_to(values, len(centres))[cells] * weights).sum(1)
+        velocity, pressure = (
+            _cell_values(folder / name, len(centres), n) for name, n in (("U", 3), ("p", 1))
+        )
+        for channel, values in enumerate([*(velocity[:, axis] for axis in window.axes), pressure[:, 0]]):
+            snapshot[channel] = (values[cells] * weights).sum(1)
     return snapshots.reshape(len(folders), 3, *window.points[::-1])
