@@ -2,19 +2,21 @@
 
 import re
 from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from foamrl.errors import InputError
 from foamrl.foam.folders import time_of
+from foamrl.foam.text_files import head, layout, read_file
 
 # Files copied together are written within this many seconds of each other.
 SAME_AGE = 10
 
 
 def output_files(case: Path) -> dict[str, list[Path]]:
-    """The files of each output, such as `forces/coefficient` or `probes/p`, the oldest run first.
+    """The files of each output, such as `forces/coefficient` or `probes/p`, the earliest start first.
 
     A restart writes into a folder named for its time. A rerun from the same time leaves the stale
     `coefficient.dat` and writes `coefficient_<time>.dat` beside it.
@@ -23,71 +25,72 @@ def output_files(case: Path) -> dict[str, list[Path]]:
     for path in sorted(root.rglob("*")):
         if path.is_file() and path.suffix in ("", ".dat") and time_of(path.parent.name) is not None:
             name = path.name.removesuffix(".dat").removesuffix(f"_{path.parent.name}")
-            found[f"{path.parent.parent.relative_to(root)}/{name}"].append(path)
+            if head(path)[1]:
+                found[f"{path.parent.parent.relative_to(root)}/{name}"].append(path)
+    for paths in found.values():
+        paths.sort(key=lambda path: (_start(path), len(path.name)))
+    latest = {name: {_start(path): path for path in paths} for name, paths in found.items()}
+    rerun = [paths for name, paths in found.items() if len(latest[name]) < len(paths)]
+    # Probes overwrite their files, so the outputs that keep both runs speak for all.
+    stale = {start for paths in rerun for start in _stale_starts(paths)}
+    files = {
+        name: [path for start, path in paths.items() if start not in stale] for name, paths in latest.items()
+    }
+    for paths in () if rerun else files.values():
+        _check_order(paths)
+    return {name: paths for name, paths in files.items() if paths}
 
-    def in_order(paths: list[Path]) -> list[Path]:
-        paths.sort(key=lambda path: (float(path.parent.name), len(path.name)))
-        written = [path.stat().st_mtime for path in paths]
-        # A later start that is older than an earlier one belongs to a run that has been redone.
-        return [
-            path for index, path in enumerate(paths) if written[index] + SAME_AGE >= max(written[: index + 1])
-        ]
 
-    return {name: in_order(paths) for name, paths in found.items()}
+def _start(path: Path) -> float:
+    return float(path.parent.name)
+
+
+def _stale_starts(paths: list[Path]) -> set[float]:
+    """Of the restarts that continue a run which has been redone. Dates cannot tell: copying changes them."""
+    latest = {_start(path): path for path in paths}
+    if len(latest) == 1:
+        return set()
+    names = sorted(set.intersection(*(set(layout(path)) for path in paths)))
+    tables = {path: read_file(path, names) for path in paths}
+    stale = set(paths) - set(latest.values())
+    for start, path in latest.items():
+        row, distances = tables[path][0], {}
+        for earlier, table in tables.items():
+            if _start(earlier) < start <= table[-1, 0] + (row[0] - start):
+                distances[earlier] = np.linalg.norm(
+                    [np.interp(row[0], table[:, 0], q) for q in table.T[1:]] - row[1:]
+                )
+        if distances and min(distances, key=lambda earlier: (distances[earlier], earlier in stale)) in stale:
+            stale.add(path)
+    return {start for start, path in latest.items() if path in stale}
+
+
+def _check_order(paths: list[Path]) -> None:
+    """A restart that adds no time to the run before it, and seems older, may be left from another run."""
+    for before, after in pairwise(paths):
+        seems_older = after.stat().st_mtime + SAME_AGE < before.stat().st_mtime
+        if seems_older and read_file(after, [])[-1, 0] <= read_file(before, [])[-1, 0]:
+            raise InputError(
+                f"{after} lies within the times of {before}, but its date is older, so it is unclear which "
+                f"run is the newer. Remove {after.parent} if it is stale, or else `touch` its files."
+            )
 
 
 def column_names(path: Path) -> list[str]:
     """After the time. Probes are named by number, and a vector's components by `x`, `y` and `z` too."""
-    header, first = [], ""
-    with path.open(errors="replace") as lines:
-        for line in lines:
-            if line.startswith("#"):
-                header.append(line[1:].strip())
-            elif first := line.strip():
-                break
-    probes = [found[1] for line in header if (found := re.match(r"Probe (\d+) \(", line))]
-    # Probes that were not found may have been left out of the columns.
-    listed = [line.split()[1:] for line in header if re.fullmatch(r"(Probe|Time)(\s+\d+)+", line)]
-    last = header[-1] if header else ""
-    titles = last.split("\t") if "\t" in last else last.split()
-    names = (listed[-1] if listed else probes) or titles[1:]
-    names = [name.strip() for name in names if name.strip()]
-    count = len(_numbers(first)) - 1
-    if probes and count == 3 * len(names):
-        return [f"{name}/{axis}" for name in names for axis in "xyz"]
-    if not first or count == len(names):
-        return names
-    # A title such as `(total_x total_y total_z)` covers several columns.
-    return [part for name in names for part in name.strip("()").split()]
-
-
-def _numbers(line: str) -> list[str]:
-    return line.replace("(", " ").replace(")", " ").split()
+    return list(layout(path))
 
 
 def read_columns(paths: list[Path], names: list[str]) -> np.ndarray:
-    """[rows, 1 + names], time first. From where a newer file starts, it replaces the older."""
-    table = np.zeros((0, 1 + len(names)))
-    for path in paths:
-        present = column_names(path)
-        if missing := [name for name in names if name not in present]:
-            raise InputError(f"{path} has no column {missing[0]!r}.")
-        with path.open(errors="replace") as file:
-            # A solver that was killed leaves half a line.
-            lines = (" ".join(_numbers(line)) for line in file if line.endswith("\n") and line[0] != "#")
-            rows = [line for line in lines if line]
-        if not rows:
-            continue
-        if len(rows[0].split()) != 1 + len(present):
-            raise InputError(f"{path}: its header does not name its {len(rows[0].split())} columns.")
-        try:
-            new = np.loadtxt(rows, ndmin=2, usecols=[0, *(1 + present.index(name) for name in names)])
-        except ValueError as error:
-            raise InputError(f"{path}: {error}") from None
-        if (outside := (new[0] < -1e299).nonzero()[0]).size:
+    """[rows, 1 + names], time first. From where a later file starts, it replaces the earlier."""
+    tables, end = [], np.inf
+    for path in reversed(paths):
+        table = read_file(path, names)
+        if (outside := (table[0] < -1e299).nonzero()[0]).size:
             raise InputError(f"{path}: probe {names[outside[0] - 1]} was outside the mesh.")
-        table = np.vstack([table[table[:, 0] < new[0, 0] - 1e-9 * abs(new[0, 0])], new])
-    return table
+        tables.append(table[table[:, 0] < end])
+        end = min(end, table[0, 0] - 1e-9 * abs(table[0, 0]))
+    return np.vstack(tables[::-1])
 
 
 def read_action_tables(case: Path) -> dict[str, np.ndarray]:
