@@ -133,19 +133,21 @@ class Environment(System):
 
 class Recordings(System):
     sources: tuple[Location, ...] = Field(min_length=1, max_length=10_000)
-    """CSV logs, `.npz` files or finished OpenFOAM cases, from the experiment's folder. `*` matches many."""
+    """CSV logs, arrays, episodes or OpenFOAM cases, from the experiment's folder. `*` matches many."""
     control_interval: Positive
     """Time between actions, s. The data are resampled to it."""
     time: str = "time"
     """The column of times."""
     sensors: tuple[str, ...] = Field(default=(), max_length=1000)
-    """The columns of sensor readings; `*` matches many. The default is every column not named otherwise."""
+    """The columns of sensor readings; `*` matches many. The default is chosen from the other columns."""
     actions: dict[str, tuple[float, float]] = Field(default={})
     """Each actuator's column, with its lowest and highest value."""
     quantities: dict[str, str] = Field(min_length=1)
     """Each quantity's name, such as `cd` or `cl`, with its column."""
     held: bool = False
     """Whether a row's action is the command given at that time, not the value reached by then."""
+    readings: Literal["auto", "mean", "instant"] = "auto"
+    """The `mean` over the last control interval, or the `instant` value. `auto` averages faster logs."""
     period: Positive | None = None
     """The period of the uncontrolled system, s. The default is that of the sensors' strongest frequency."""
     snapshot: Snapshot | None = None

@@ -69,7 +69,7 @@ def test_a_log_gives_the_same_episode_however_it_is_saved(tmp_path, text):
         (CLEAN.replace("0.3,", "0.2,"), "times must rise"),
         (CLEAN.replace("\n0.", "\n"), "too seldom"),
         (CLEAN.replace(",1,", ",7,"), "outside the range of omega"),
-        (CLEAN.replace("time", "time [ms]"), "times in ms"),
+        (CLEAN.replace("time", "time [ticks]"), "line 1: 'ticks' is not a known unit of time"),
         (CLEAN.replace("p10", "p2"), "two columns named 'p2'"),
         (CLEAN.encode("utf-16"), "not text in UTF-8"),
         (CLEAN.partition("\n")[0], "fewer than two rows"),
@@ -96,7 +96,7 @@ def test_any_numbers_read_back(tmp_path_factory, rows, separator, comma):
 def test_uneven_steps_are_resampled_and_a_held_action_belongs_to_the_next_step(tmp_path):
     time = np.cumsum(np.r_[5, np.random.default_rng(0).uniform(0.002, 0.02, 900)])
     rows = "".join(f"{t},{np.sin(2 * np.pi * t / 0.7)},{(t - 10) / 5},1\n" for t in time)
-    episode = from_text(tmp_path, "time,p,omega,Cd\n" + rows)
+    episode = from_text(tmp_path, "time,p,omega,Cd\n" + rows, readings="instant")
     assert episode.sensors[:, 0] == pytest.approx(np.sin(2 * np.pi * (5 + episode.time) / 0.7), abs=5e-3)
     assert episode.spec.time_scale == pytest.approx(0.7, rel=0.02)
     assert from_text(tmp_path, CLEAN, held=True).actions[:, 0].tolist() == [0, 0.5, -1]
@@ -142,9 +142,17 @@ def test_a_finished_run_gives_the_episode_that_the_bridge_saw(kept_case, coarse,
     )
 
     field = next(case.glob("*/p"))
-    field.write_bytes(field.read_bytes().replace(b"[0 2 -2", b"[print(1) 2 -2"))
-    with pytest.raises(InputError, match="dimensions must be a list of numbers"):
-        imported(case, **settings)
+    code = f"[open({str(tmp_path / 'ran')!r},'w') 2 -2".encode()
+    field.write_bytes(field.read_bytes().replace(b"[0 2 -2", code))
+    assert np.array_equal(imported(case, **settings).fields, episode.fields)
+    assert not (tmp_path / "ran").exists()
+
+    shutil.rmtree(case / "postProcessing")
+    alone = imported(case, **settings, quantities={"energy": "energy"})
+    assert alone.steps == 30 and alone.sensors.shape[1] == 12 and alone.sensors.std(0).min() > 0
+    assert alone.quantities[:, 0] == pytest.approx((alone.fields**2).mean((1, 2, 3)), rel=1e-4)
+    with pytest.raises(InputError, match=r"no output of probes or forces.*give system\.snapshot"):
+        imported(case)
 
 
 @given(st.permutations(["Cd", "Cl", "CmPitch", "Cd(f)"]))
