@@ -12,8 +12,16 @@ from foamrl.data.episodes import open_episode
 from foamrl.errors import InputError
 from foamrl.report.summary import Results
 from foamrl.runs import migration
-from foamrl.runs.records import LEDGER, LEDGER_VERSION, ControllerRecord, Data, Ledger, SurrogateRecord, settings_of
 from foamrl.runs.policies import AnyPolicy
+from foamrl.runs.records import (
+    LEDGER,
+    LEDGER_VERSION,
+    ControllerRecord,
+    Data,
+    Ledger,
+    SurrogateRecord,
+    settings_of,
+)
 from foamrl.runs.results import RESULTS, read_results, unvalidated_results, usage_of
 from foamrl.storage import key_of, read_model
 from foamrl.systems.episode import Episode
@@ -150,5 +158,7 @@ def find_results(path: Path) -> tuple[Path, list[Results]]:
             results = RunFolder(root).results_in(place)
         found = [migration.with_verdict(results, root)]
     if not (found := [results for results in found if results["validated"]]):
-        raise InputError(f"{path} is not validated, so it has no result to show. Run `foamrl validate` first.")
+        raise InputError(
+            f"{path} is not validated, so it has no result to show. Run `foamrl validate` first."
+        )
     return root, found

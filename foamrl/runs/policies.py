@@ -120,7 +120,7 @@ def check_policy(policy: AnyPolicy, folder: Path, spec: Spec, steps: int, source
     policy.make(folder, spec, steps, np.random.default_rng(0))
     if isinstance(policy, OpenLoop) or policy.kind == "python":
         return
-    if (trained := trained_for(folder / policy.file)):
+    if trained := trained_for(folder / policy.file):
         check_fits(trained, spec, source)
 
 

@@ -96,7 +96,9 @@ class ControllerRecord(BaseModel, frozen=True):
     @property
     def key(self) -> str:
         made_by = [self.experiment.get(name) for name in LEARNING]
-        return key_of(self.policy, self.method, self.data.system, self.data.episodes, self.conditions, made_by)
+        return key_of(
+            self.policy, self.method, self.data.system, self.data.episodes, self.conditions, made_by
+        )
 
 
 class ValidationRecord(BaseModel, frozen=True):

@@ -46,7 +46,11 @@ def _steadiness(rewards: np.ndarray, period: int, window: int) -> Figures:
     end = smooth[-max(window, 2 * period, BATCHES) :]
     share = np.linspace(0, 1, len(end))
     line = np.polyfit(share, end, 1)
-    return {"reward_error": error, "reward_drift": line[0], "reward_scatter": np.std(end - np.polyval(line, share))}
+    return {
+        "reward_error": error,
+        "reward_drift": line[0],
+        "reward_scatter": np.std(end - np.polyval(line, share)),
+    }
 
 
 def settling_time(episode: Episode, rewards: np.ndarray, window: int) -> float:

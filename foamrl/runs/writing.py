@@ -104,7 +104,11 @@ class OpenRun(RunFolder):
         """The results at the top are a copy of the current controller's, and the report there is of those."""
 
         def subject(results: Results) -> list[object]:
-            return [results.get("controller"), results.get("conditions"), results.get("controlled", {}).get("files")]
+            return [
+                results.get("controller"),
+                results.get("conditions"),
+                results.get("controlled", {}).get("files"),
+            ]
 
         if not self.ledger.current:
             return

@@ -70,13 +70,14 @@ def import_recordings(
     run: OpenRun, experiment: Experiment, objective: RewardFunction | None = None
 ) -> tuple[Experiment, Data]:
     """The episodes of the experiment's sources, and the experiment with its times in seconds."""
-    from foamrl.data.importing import episode_key, read_recordings
+    from foamrl.data.importing import check_drag, episode_key, read_recordings
 
-    assert isinstance(experiment.system, Recordings)
-    files = []
+    system, files = experiment.system, []
+    assert isinstance(system, Recordings)
     with run.timed("import"):
-        for source, episode in read_recordings(experiment.system):
+        for source, episode in read_recordings(system):
             experiment = settled(experiment, episode.spec, objective)
+            check_drag(source, episode, system, experiment.objective)
             files.append(f"episodes/imported-{episode_key(episode)}.h5")
             if not (run.folder / files[-1]).exists():
                 save_episode(run.folder / files[-1], episode, origin=str(source))

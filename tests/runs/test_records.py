@@ -4,8 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,7 +70,9 @@ def test_a_result_carries_the_settings_that_made_its_controller(folder):
     changed = {"surrogate.observer.probes": [0], "seed": 4, "hardware.delay": 1}
     assert learning.fit(folder, changed, ["observer"]).errors != made["surrogate_errors"]
     again = foamrl.validate(folder)
-    assert all(again[key] == made[key] for key in ("seed", "learning", "surrogate_errors", "conditions", "folder"))
+    assert all(
+        again[key] == made[key] for key in ("seed", "learning", "surrogate_errors", "conditions", "folder")
+    )
     learning.train(folder, {})
     new = foamrl.validate(folder)
     assert (new["seed"], new["learning"]["surrogate"]["observer"]["probes"]) == (4, [0])
@@ -167,7 +167,9 @@ def test_what_edited_code_made_is_made_again(cheap, tmp_path):
     def made_after(file, old, new):
         (tmp_path / file).write_text((tmp_path / file).read_text().replace(old, new))
         subprocess.run([sys.executable, "-c", program, cheap], cwd=tmp_path, check=True, timeout=300)
-        return [len(list(tmp_path.glob(f"run/{kind}-*"))) for kind in ("episodes/excitation", "models/surrogate")]
+        return [
+            len(list(tmp_path.glob(f"run/{kind}-*"))) for kind in ("episodes/excitation", "models/surrogate")
+        ]
 
     assert made_after("foamrl/report/style.py", "7.0", "7.1") == [2, 1]
     assert made_after("foamrl/surrogate/dynamics.py", "cell.tanh()", "cell.sin()") == [2, 2]

@@ -49,7 +49,9 @@ def test_its_models_compute_what_they_did_and_reading_changes_nothing(name):
     before = {path: path.stat().st_mtime_ns for path in RELEASED.rglob("*")}
     assert last_action(RELEASED / name) == pytest.approx(EXPECTED[name][0], abs=1e-6)
     model = Surrogate.load(RELEASED / name / RunFolder(RELEASED / name).surrogate.file)
-    rollout = model.dynamics.predict(torch.full((6, 2, 1, 3), 0.3), torch.full((6, 2, 1, 2 * model.spec.known), 0.2))
+    rollout = model.dynamics.predict(
+        torch.full((6, 2, 1, 3), 0.3), torch.full((6, 2, 1, 2 * model.spec.known), 0.2)
+    )
     assert rollout[-1, 0, 0].tolist() == pytest.approx(EXPECTED[name][1], abs=1e-5)
     assert {path: path.stat().st_mtime_ns for path in RELEASED.rglob("*")} == before
 
@@ -68,7 +70,9 @@ def test_every_command_takes_it(old, tmp_path, name):
         session = onnxruntime.InferenceSession(tmp_path / "controller.onnx")
         memory = np.zeros(session.get_inputs()[1].shape, np.float32)
         for reading in readings(foamrl.load_controller(folder).spec):
-            action, _, memory = session.run(None, {"observation": reading.astype(np.float32), "memory": memory})
+            action, _, memory = session.run(
+                None, {"observation": reading.astype(np.float32), "memory": memory}
+            )
         assert action == pytest.approx(EXPECTED[name][0], abs=1e-5)
     else:
         assert "Wrote" in next(export(folder, None, tmp_path / "series"))

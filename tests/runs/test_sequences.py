@@ -30,7 +30,9 @@ COMMANDS = {
     "run on": lambda folder, _: foamrl.run(folder),
     "run seed": lambda folder, _: foamrl.run(folder, seed=5),
     "run other": lambda folder, cheap: foamrl.run(cheap, folder, overrides={"system.sensors": 4}),
-    "collect": lambda folder, _: learning.collect(foamrl.load_experiment(folder, {"collect.duration": 7}), folder),
+    "collect": lambda folder, _: learning.collect(
+        foamrl.load_experiment(folder, {"collect.duration": 7}), folder
+    ),
     "collect other": lambda folder, cheap: learning.collect(
         foamrl.load_experiment(cheap, {"system.sensors": 2}), folder
     ),
@@ -78,7 +80,9 @@ def finished(folder):
             found[number]["action"] = controller.act(np.ones(len(controller.spec.sensors) + 2)).tolist()
     for entry in run.ledger.validations:
         results = run.results_in(entry.folder)
-        found[entry.folder] = [results[key] for key in ("number", "seed", "conditions", "learning", "controlled")]
+        found[entry.folder] = [
+            results[key] for key in ("number", "seed", "conditions", "learning", "controlled")
+        ]
     return found
 
 
@@ -123,7 +127,10 @@ def check_reproduces(results, source, fresh):
         assert trained["settings"]["seed"] == results["seed"]
         assert trained["settings"]["agent"] == results["learning"]["agent"]
         assert trained["surrogate"] == results["surrogate"]
-        assert origin_of(source / results["surrogate"])["settings"]["surrogate"] == results["learning"]["surrogate"]
+        assert (
+            origin_of(source / results["surrogate"])["settings"]["surrogate"]
+            == results["learning"]["surrogate"]
+        )
         assert set(trained["data"]["excitation"]) <= {entry["file"] for entry in results["training"]}
     again = foamrl.validate(foamrl.load_experiment(settings), policy=policy, out=fresh / "validation")
     assert again["controlled"]["episodes"] == results["controlled"]["episodes"]
@@ -139,7 +146,9 @@ def check_reproduces(results, source, fresh):
     ),
     st.just(10**6) | st.integers(0, 50),
 )
-def test_nothing_finished_is_lost_and_every_result_reproduces(cheap, no_figures, tmp_path_factory, steps, first):
+def test_nothing_finished_is_lost_and_every_result_reproduces(
+    cheap, no_figures, tmp_path_factory, steps, first
+):
     base = tmp_path_factory.mktemp("sequence")
     folder, known = base / "run", {}
     for name, writes in [("run", first), *steps, ("run", 10**6)]:

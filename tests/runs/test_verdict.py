@@ -62,7 +62,9 @@ def test_the_verdict_follows_the_objective_and_names_what_that_leaves_out():
     still, costly = [flow(2.2)], [flow(1.15, 2.06, power=1.5)]
     results = judged(still, costly)
     assert (results["verdict"], results["worsened"]) == ("better", ["mean lift", "net power"])
-    assert "What got worse: mean lift (0.000 to 2.060), net power." in said(results).replace("-0.000", "0.000")
+    assert "What got worse: mean lift (0.000 to 2.060), net power." in said(results).replace(
+        "-0.000", "0.000"
+    )
     assert judged(still, costly, Objective(linear={"cd": 1, "power": 1}))["verdict"] == "worse"
 
 

@@ -33,7 +33,9 @@ class Fragile(gymnasium.Env):
 
     def step(self, action):
         Fragile.taken, self.steps = Fragile.taken + 1, self.steps + 1
-        self.x = 0.9 * self.x + action + (np.nan if abs(action) > self.limit and self.steps > self.safe else 0)
+        self.x = (
+            0.9 * self.x + action + (np.nan if abs(action) > self.limit and self.steps > self.safe else 0)
+        )
         return self.x, float(self.x[0]), False, False, {}
 
 
@@ -73,7 +75,9 @@ def test_a_controller_that_diverges_in_validation_is_not_validated(fragile, tmp_
 
 def test_what_diverges_at_rest_is_an_error(fragile, tmp_path):
     with pytest.raises(DivergedError, match="at rest"):
-        foamrl.validate(fragile(system={"arguments": {"limit": -1, "safe": 35}}), policy=np.zeros_like, out=tmp_path / "a")
+        foamrl.validate(
+            fragile(system={"arguments": {"limit": -1, "safe": 35}}), policy=np.zeros_like, out=tmp_path / "a"
+        )
 
 
 def test_a_model_free_agent_starts_again_after_a_blow_up(fragile, tmp_path):
@@ -93,7 +97,9 @@ def test_an_episode_is_repeated_with_a_shorter_time_step(coarse, tmp_path, execu
 def test_both_sides_of_a_validation_have_the_same_time_step(coarse, tmp_path):
     settings = {"system.action_limit": 62, "validation": {"episodes": 1, "duration": 0.6, "window": 0.2}}
     results = foamrl.validate(coarse, settings, policy=lambda _: [1.0], out=tmp_path)
-    sides = [foamrl.load_episode(tmp_path / results[side]["files"][0]) for side in ("controlled", "uncontrolled")]
+    sides = [
+        foamrl.load_episode(tmp_path / results[side]["files"][0]) for side in ("controlled", "uncontrolled")
+    ]
     assert sides[0].substeps == sides[1].substeps > 1
     assert re.search(TELLS, " ".join(sentences(results)))
     assert results["validation_time"] > 3 * 0.6
