@@ -81,7 +81,7 @@ class Rounds(Section):
     duration: Time = Periods(24)
     """Episode length of the later rounds, s. They train in full, from scratch."""
     keep: Literal["best", "last"] = "best"
-    """`best`: the full round that did best in the real system. `last`: one more training, from warm starts."""
+    """`best`: the best full round in the real system. `last`: one more training, from warm starts."""
     exploration: NonNegative = 0.2
     """Standard deviation of the action noise at the start of each episode."""
     patience: int = Field(default=4, ge=1)

@@ -49,7 +49,7 @@ def load_experiment(
         table = source.model_dump() if isinstance(source, Experiment) else dict(source)
     own_quick = table.pop("quick", {})
     if quick:
-        table = _merge(table, _read(CASES / "base" / "quick.toml"))
+        table = _merge(table, read_table(CASES / "base" / "quick.toml"))
         table = _merge(table, QUICK_SYSTEMS.get(kind_of(table.get("system")), {}))
         table = _merge(table, own_quick)
     for key, value in (overrides or {}).items():
@@ -101,7 +101,7 @@ def _read_source(source: str | Path) -> Table:
         path /= RESOLVED
     if not path.is_file():
         raise InputError(f"{path} does not exist. The built-in experiments are: {', '.join(builtins)}.")
-    table = {"name": name_for(path.stem), **_read(path)}
+    table = {"name": name_for(path.stem), **read_table(path)}
     if kind_of(system := table.get("system")):
         _anchor_paths(table["system"], path.parent)
     if "base" not in table:
@@ -111,7 +111,7 @@ def _read_source(source: str | Path) -> Table:
                 f"or give [system] one of: {', '.join(SYSTEMS)}."
             )
         if kind_of(system) == "environment":
-            return _merge(_read(CASES / "base" / "environment.toml"), table)
+            return _merge(read_table(CASES / "base" / "environment.toml"), table)
         return table
     base = str(table.pop("base")).lower()
     if base not in builtins:
@@ -139,7 +139,7 @@ def _anchor_paths(system: Table, folder: Path) -> None:
         system["sources"] = list(map(anchored, sources if isinstance(sources, list) else [sources]))
 
 
-def _read(path: Path) -> Table:
+def read_table(path: Path) -> Table:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than 1 MB, the limit for an experiment file.")
     try:

@@ -28,7 +28,7 @@ EPISODE_CODE = (
 POLICY_CODE = {
     "feedback": ("control/controller.py", "surrogate/observer.py", "surrogate/networks.py"),
     "onnx": ("control/onnx_policy.py",),
-    "table": ("data/importing.py", "data/tables.py", "data/columns.py"),
+    "table": ("data/*.py",),
 }
 
 

@@ -55,7 +55,8 @@ class RunFolder:
 
     def experiment(self, overrides: Mapping[str, Any] | None = None) -> Experiment:
         """The settings that the next command starts from."""
-        return load_experiment(self.folder, overrides)
+        current = self.version == LEDGER_VERSION
+        return load_experiment(self.folder if current else migration.settings_in(self.folder), overrides)
 
     @property
     def edited(self) -> bool:
@@ -145,7 +146,7 @@ class RunFolder:
 
 
 def find_results(path: Path) -> tuple[Path, list[Results]]:
-    """The run folder and the validated results of `path`: a run, one of its validations, or a results file."""
+    """The run folder and the validated results of `path`: a run, one of its validations, or their file."""
     if is_run(path):
         run = RunFolder(path)
         found = sorted(run.all_results(), key=lambda results: results["number"] != run.ledger.current)

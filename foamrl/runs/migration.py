@@ -1,13 +1,13 @@
 """Read run folders and results of format version 1, which foamrl 0.2.0 wrote."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from foamrl.config import Objective
-from foamrl.config.loading import RESOLVED
+from foamrl.config.flow import LEVEL_REYNOLDS, MESH_LEVELS
+from foamrl.config.loading import RESOLVED, read_table
 from foamrl.data.episodes import open_episode
 from foamrl.errors import InputError
 from foamrl.report.summary import NOT_VALIDATED, Results
@@ -48,10 +48,7 @@ def from_version_1(folder: Path) -> tuple[Ledger, dict[str, ControllerRecord]]:
     old, toml = read_model(folder / LEDGER, _Ledger), folder / RESOLVED
     if not toml.exists():
         return Ledger(seconds=old.seconds), {}
-    try:
-        settings = tomllib.loads(toml.read_text("utf-8-sig"))
-    except ValueError as error:
-        raise InputError(f"{toml} is not TOML in UTF-8: {error}") from None
+    settings = settings_in(folder)
     data = _data((*old.excitation, *old.on_policy), settings, old.rounds)
     surrogate = _surrogate(old.surrogate, data, settings, old.errors) if old.surrogate else None
 
@@ -63,7 +60,7 @@ def from_version_1(folder: Path) -> tuple[Ledger, dict[str, ControllerRecord]]:
     # Own conditions first, since those describe the controller. Wall time only ever grew.
     for place, results in sorted(stored.items(), key=lambda s: (s[1]["folder"] != ".", s[1]["wall_seconds"])):
         label, own = str(results["controller"]), results["folder"] == "."
-        made = settings | {"seed": results["seed"]} | results["conditions"] | results["learning"]
+        made = _upgraded(settings | {"seed": results["seed"]} | results["conditions"] | results["learning"])
         if own or label not in by_policy:
             its_own = settings if not own and results["controller"] == current else made
             by_policy[label] = _record(results, its_own, surrogate)
@@ -92,6 +89,18 @@ def from_version_1(folder: Path) -> tuple[Ledger, dict[str, ControllerRecord]]:
         seconds=old.seconds,
     )
     return ledger, records
+
+
+def settings_in(folder: Path) -> Settings:
+    return _upgraded(read_table(folder / RESOLVED))
+
+
+def _upgraded(settings: Settings) -> Settings:
+    """Settings that mean today what these meant then: the named meshes did not follow Re."""
+    system = settings.get("system", {})
+    if system.get("mesh") in MESH_LEVELS and system["reynolds"] > LEVEL_REYNOLDS:
+        return settings | {"system": system | {"mesh": MESH_LEVELS[system["mesh"]]}}
+    return settings
 
 
 def _data(files: tuple[str, ...], settings: Settings, rounds: Any) -> Data:

@@ -34,6 +34,8 @@ class OpenRun(RunFolder):
         if self.version != LEDGER_VERSION:
             for record in self._records.values():
                 self._save_record(record)
+            if (folder / RESOLVED).exists():
+                write_text(folder / RESOLVED, to_toml(self.experiment()))
             self._update()
         # A command that was killed may have left the files at the top behind the ledger.
         self._show_current()

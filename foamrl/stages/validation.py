@@ -4,7 +4,7 @@ import logging
 import math
 from statistics import fmean
 
-from foamrl.config import Hardware
+from foamrl.config import Hardware, load_experiment
 from foamrl.errors import InputError
 from foamrl.execution.jobs import Job
 from foamrl.report.summary import Results
@@ -68,7 +68,7 @@ def validate(simulator: Simulator, number: int, keep_case: bool = False) -> Resu
         "validation_time": sum(e.spent_steps for e in episodes.values()) * live.spec.control_interval,
         "divergences": results["divergences"] + divergences(episodes),
         "conditions": conditions,
-        "changes": changes(record.conditions, conditions),
+        "changes": changes(settings_of(load_experiment(record.experiment), *CONDITIONS), conditions),
         "versions": live.versions | results["versions"],
         "folder": folder,
         "case": f"{folder}/case" if (run.folder / folder / "case").exists() else None,

@@ -61,7 +61,7 @@ def test_a_worse_controller_is_kept_beside_the_better_and_the_user_is_told(burge
     assert "better than no control" in cli("use", folder, 1).stdout
     assert json.loads(top(folder)[0]) == first
     assert foamrl.load_experiment(folder).objective.linear == {"error": 10}
-    with pytest.raises(InputError, match="no controller 3. It has 1 to 2"):
+    with pytest.raises(InputError, match=r"no controller 3\. It has 1 to 2"):
         foamrl.load_controller(folder, 3)
 
 

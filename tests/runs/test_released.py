@@ -1,6 +1,7 @@
 """Run folders that foamrl 0.2.0 wrote. The expected values are what that version computed from them."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -10,9 +11,11 @@ import pytest
 import torch
 
 import foamrl
+from foamrl import load_experiment
 from foamrl.commands import judging, learning
 from foamrl.commands.exports import export
 from foamrl.runs.folder import RunFolder
+from foamrl.runs.writing import open_run
 from foamrl.surrogate.model import Surrogate
 
 RELEASED = Path(__file__).parents[1] / "released" / "0.2.0"
@@ -91,6 +94,16 @@ def test_replaced_controllers_and_other_conditions_are_listed(old, tmp_path):
     assert list(rows) == ["flow", "flow (hardware.noise=0.05)", "equation #2", "equation #1"]
     assert [results["seed"] for results in rows.values()] == [0, 0, 1, 0]
     assert last_action(old / "equation", 1) != pytest.approx(EXPECTED["equation"][0], abs=1e-3)
+
+
+def test_a_named_mesh_at_a_high_reynolds_number_stays_the_mesh_that_it_was(old):
+    for file in [old / "flow/experiment.toml", *old.glob("flow/**/results.json")]:
+        file.write_text(re.sub(r'(reynolds"?( =|:)) 100', r"\1 600", file.read_text()))
+    with open_run(old / "flow") as run:
+        assert load_experiment(run.controller().experiment).system.refinement == 0.7
+        assert not run.results()["changes"]
+    system = load_experiment(old / "flow").system
+    assert (system.reynolds, system.refinement) == (600, 0.7)
 
 
 def test_results_without_their_episodes_still_get_a_verdict(tmp_path):

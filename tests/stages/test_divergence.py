@@ -47,7 +47,7 @@ def fragile(tmp_path):
     (tmp_path / "fragile.toml").write_text(
         'system.environment = "Fragile-v0"\n'
         "collect = { episodes = 2, duration = 40 }\n"
-        'rounds = { budget = 400, episodes = 1, scouting = [40], duration = 40, keep = "best", patience = 1 }\n'
+        'rounds = {budget = 400, episodes = 1, scouting = [40], duration = 40, keep = "best", patience = 1}\n'
         "validation = { episodes = 3, duration = 40, window = 10 }\n"
         "surrogate = { dynamics.steps = 20, heads.steps = 20, observer.steps = 20 }\n"
         "agent.gradient = { steps = 20, horizon = 1, rate = 0.03 }"
