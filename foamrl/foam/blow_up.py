@@ -6,7 +6,7 @@ from pathlib import Path
 
 # A solution has blown up once its Courant number is this many times what it was at the last reading.
 RUNAWAY = 5
-LINE = re.compile(rb"Time = (\S+)|(ExecutionTime)|Courant Number mean: \S+ max: (\S+)\n")
+LINE = re.compile(rb"Time = (\S+)\n|(ExecutionTime)|Courant Number mean: \S+ max: (\S+)\n")
 
 
 def drop_stack_trace(log: Path) -> None:

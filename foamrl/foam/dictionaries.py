@@ -16,7 +16,7 @@ from foamrl.foam.survey import Survey
 
 FOREVER = 1e9
 # If a case has this folder, the plugin keeps there the velocities that no stock condition can give.
-RECORDS = "actuated"
+RECORDS = "foamrlRecords"
 # How near a wall sensor has to be to its patch, in body lengths.
 WALL_REACH = 0.1
 

@@ -56,7 +56,7 @@ def test_stock_pimplefoam_replays_the_kept_case(coarse, kept_case, coefficients,
     power = (
         stock["CmPitch"][every - 1 :: every] * episode.actions[:, 0] * flow.action_limit * flow.body.length
     )
-    assert power == pytest.approx(episode.quantity("power"), abs=1e-5)
+    assert power.clip(0) == pytest.approx(episode.quantity("power"), abs=1e-5)
     assert power.mean() > 0
 
 

@@ -26,7 +26,7 @@ SCALAR = (
     "volScalarField",
     "0 0 0",
     0,
-    '".*" { type zeroGradient; } bottom { type fixedValue; value uniform 1; }',
+    '".*" { type zeroGradient; } top { type fixedValue; value uniform 1; }',
 )
 REFINED = """dynamicFvMesh dynamicRefineFvMesh; refineInterval 3; field s; lowerRefineLevel 0.3;
 upperRefineLevel 0.7; unrefineLevel 0.1; nBufferLayers 1; maxRefinement 1; maxCells 5000;
@@ -67,6 +67,7 @@ def test_sensors_follow_a_mesh_that_is_refined_between_readings(box, play, tmp_p
         cells="2 8 2",
         more={"constant/dynamicMeshDict": REFINED, "system/controlDict": FUNCTIONS, "0/s": SCALAR},
         functions=["scalar"],
+        actuators=[{"patch": "top", "limit": 1}],
         sensors=[{"field": "U", "components": ["x"], "at": [[0.4, y, 0.3] for y in (0.3, 0.55, 0.8)]}],
         spin_up=0.1,
         snapshot={"at": 0.3},
