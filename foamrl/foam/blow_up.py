@@ -1,20 +1,11 @@
 """What a solver's log tells of a blow-up."""
 
-import os
 import re
 from pathlib import Path
 
 # A solution has blown up once its Courant number is this many times what it was at the last reading.
 RUNAWAY = 5
 LINE = re.compile(rb"Time = (\S+)\n|(ExecutionTime)|Courant Number mean: \S+ max: (\S+)\n")
-
-
-def drop_stack_trace(log: Path) -> None:
-    """So that the log ends with the solver's last steps."""
-    with log.open("r+b") as file:
-        first = file.seek(max(0, file.seek(0, os.SEEK_END) - 100_000))
-        if found := re.search(rb"^.*\[stack trace\]", file.read(), re.MULTILINE):
-            file.truncate(first + found.start())
 
 
 def before_blow_up(log: Path, start: float, sound: float) -> tuple[float, float, bool]:

@@ -23,7 +23,7 @@ from foamrl.config import Flow
 from foamrl.config.actuators import KINDS
 from foamrl.errors import DivergedError, SolverError
 from foamrl.foam import dictionaries
-from foamrl.foam.blow_up import before_blow_up, drop_stack_trace
+from foamrl.foam.blow_up import before_blow_up
 from foamrl.foam.installation import OpenFoam, ending, failure
 from foamrl.foam.plugin import build_plugin
 from foamrl.foam.readings import Decoder, Reading
@@ -126,10 +126,9 @@ class Bridge:
     def _fail(self, cause: str, diverged: bool = False) -> SolverError:
         """A blow-up can also end as a stall, or as some fatal error of the solver."""
         self.kill()
-        when, courant, runaway = before_blow_up(log := self._case / f"log.{self._program}", *self._times)
+        when, courant, runaway = before_blow_up(self._case / f"log.{self._program}", *self._times)
         if not (diverged or runaway):
             return failure(self._case, self._program, cause)
-        drop_stack_trace(log)
         cause = (
             f"diverged {when - self._times[0]:.6g} s into {self._stretch}, at a maximum Courant number of "
             f"{courant:.3g}: it then {cause}. Try a smaller time step, smaller actions or a finer mesh"

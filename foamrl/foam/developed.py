@@ -22,7 +22,7 @@ from foamrl.foam.directions import check_force, check_stream
 from foamrl.foam.folders import is_state
 from foamrl.foam.installation import OpenFoam
 from foamrl.foam.shedding import cycles
-from foamrl.storage import cache_folder, key_of, make_once, read_model, scratch_folder
+from foamrl.storage import cache_folder, is_full, key_of, make_once, no_room_in, read_model, scratch_folder
 
 log = logging.getLogger(__name__)
 
@@ -114,6 +114,9 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
             check_force(flow.body, solver.reading, cd.max(), carried)
 
             _write_starts(solver, min(period, flow.spin_up * unit))
+        # OpenFOAM goes on after a write that was cut short.
+        if is_full(work):
+            raise SolverError(no_room_in(work))
         written = sorted(filter(is_state, set(work.iterdir()) - before), key=lambda path: float(path.name))
         held = [{str(path.relative_to(state)) for path in state.rglob("*")} for state in written]
         for start, state in enumerate(written):

@@ -26,6 +26,7 @@ def episode_figures(episode: Episode, objective: Objective, window: int) -> Figu
         figures |= {f"{name}_mean": values.mean(), f"{name}_std": values.std()}
     figures["action_rms"] = np.sqrt(np.mean(actions**2))
     if "power" in episode.spec.quantities:
+        # A live flow's is clipped already, for each actuator. A log's may not be.
         figures["actuation_power"] = end.quantity("power").clip(0).mean()
     figures |= _steadiness(rewards, episode.spec.steps_in(1), window)
     return {name: float(value) for name, value in figures.items()}

@@ -18,7 +18,7 @@ from foamrl.foam.code import digest_of_code
 from foamrl.foam.developed import STARTS, develop
 from foamrl.foam.dictionaries import FOREVER, in_space
 from foamrl.foam.installation import openfoam
-from foamrl.storage import atomic, key_of, scratch_folder
+from foamrl.storage import atomic, key_of, naming_full_disk, scratch_folder
 from foamrl.systems.live import LiveEnv, LiveSystem, Measurement
 from foamrl.systems.spec import Action, Grid, Spec
 
@@ -111,8 +111,9 @@ class FlowEnv(LiveEnv):
         self._work = self._held.enter_context(scratch_folder())
         self._state = self._live.developed.state(int(start))
         write_interval = math.ceil(self.steps / KEPT_FOLDERS) * flow.control_interval if keep else FOREVER
-        case.stage(self._work, flow, self._state, write_interval, text=keep, substeps=self._substeps)
-        self.solver = Bridge(openfoam(), self._work, flow, case.survey, flow.control_interval)
+        with naming_full_disk(self._work):
+            case.stage(self._work, flow, self._state, write_interval, text=keep, substeps=self._substeps)
+            self.solver = Bridge(openfoam(), self._work, flow, case.survey, flow.control_interval)
         self._driven: list[np.ndarray] = []
         return self._measurement(self.solver)
 
