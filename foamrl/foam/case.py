@@ -62,6 +62,9 @@ class Case:
         )
         functions = (dictionaries.text_output(flow, self.survey) if text else "") + '    #include "bridge"\n'
         controls = dictionaries.controls(flow, self.survey, write_interval, functions)
+        # OpenFOAM lengthens the names of times as rounding errors grow, and finds one only at its own length.
+        if (digits := len((state.name if state else self.survey.start).replace(".", "").lstrip("-0"))) > 11:
+            controls += f"timePrecision {digits};\n"
         if state and substeps > 1:
             controls += shorten_steps(work / state.name, self.survey, flow.control_interval, substeps)
         append(work / "system/controlDict", controls)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from foamrl import SolverError, load_experiment
+from foamrl.foam.bridge import Bridge
 from foamrl.foam.case import prepare
 from foamrl.foam.developed import develop
 from foamrl.foam.installation import openfoam
@@ -90,3 +91,12 @@ def test_cycles_are_measured_between_samples():
     assert found.period == pytest.approx(0.337, rel=1e-4)
     assert found.cd_mean == pytest.approx(3, rel=1e-4)
     assert found.cl_rms == pytest.approx(2**0.5, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["5.9", "5.899999999999382", "0.0012999999999994"])
+def test_a_start_is_found_however_long_its_name(coarse, tmp_path, name):
+    source = developed(mesh="coarse")
+    state = shutil.copytree(source.state(0), tmp_path / name, ignore=shutil.ignore_patterns("time"))
+    source.case.stage(work := tmp_path / "case", coarse.system, state)
+    with Bridge(openfoam(), work, coarse.system, source.case.survey, 0.04) as solver:
+        assert solver.advance().time == pytest.approx(float(name) + 0.04)
