@@ -77,7 +77,13 @@ class Job(BaseModel, frozen=True):
                 if opened:
                     opened(env)
                 episode = rollout(
-                    env, policy, self.hardware, tick, seed=self.seed, options={"start": self.start}
+                    env,
+                    policy,
+                    self.hardware,
+                    tick,
+                    may_diverge=True,
+                    seed=self.seed,
+                    options={"start": self.start},
                 )
             divergence, lost = episode.divergence or divergence, lost + episode.spent_steps
             if episode.ending != DIVERGED:

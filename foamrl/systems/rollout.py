@@ -1,7 +1,7 @@
 """Run a policy on a system, and record what happens."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -91,17 +91,23 @@ class Recorder(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def rollout(
-    env: Env, policy: Policy, hardware: Hardware = Hardware(), tick: Tick = no_tick, **reset: Any
+    env: Env,
+    policy: Policy,
+    hardware: Hardware = Hardware(),
+    tick: Tick = no_tick,
+    *,
+    may_diverge: bool = False,
+    **reset: Any,
 ) -> Episode:
     """One episode from `env.reset(**reset)`. It records true readings and the actuator's true motion.
 
-    If the solver diverges, the episode ends there and says so.
+    With `may_diverge`, a blow-up is no error: the episode ends there and says so.
     """
     finished: list[Episode] = []
     env = with_hardware(Recorder(env, finished.append), hardware)
     observation, _ = env.reset(**reset)
     policy.reset()
-    with suppress(DivergedError):
+    with suppress(DivergedError) if may_diverge else nullcontext():
         while not finished:
             observation, *_ = env.step(policy.act(observation))
             tick()
