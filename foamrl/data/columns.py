@@ -1,5 +1,6 @@
 """Named time series from any source, and how they are chosen and resampled."""
 
+import logging
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ import numpy as np
 
 from foamrl.data.clocks import seconds_in, split_unit
 from foamrl.errors import InputError
+
+log = logging.getLogger(__name__)
 
 # A step this many times the usual one, and the control interval, is a gap.
 GAP = 1.5
@@ -111,6 +114,11 @@ def matching(pattern: str, names: Collection[str], source: Path) -> list[str]:
     found = [
         name for name in names if any(fnmatchcase(plain_name(name), form) for form in (wanted, f"*/{wanted}"))
     ]
+    # A title copied from OpenFOAM.org's header, such as `forces(pressure`, stands over its first column.
+    if not found and "(" in wanted:
+        found = [name for name in names if name.endswith(f"/{wanted.replace('(', '/')}_x")]
+        if len(found) == 1:
+            log.warning("%s: %r is taken to mean %s.", source, pattern, found[0])
     if not found:
         listed = ", ".join([*names][:SHOWN_NAMES]) + (", ..." if len(names) > SHOWN_NAMES else "")
         raise InputError(

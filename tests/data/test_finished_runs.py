@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from foamrl import InputError
+from foamrl.data.columns import matching
 from foamrl.foam import text_output
 from foamrl.foam.templates import write_files
 
@@ -113,3 +114,9 @@ def test_vectors_are_named_by_component(tmp_path, header, row, expected):
     assert text_output.read_columns([tmp_path / "file"], list(expected)).tolist() == [
         [0.5, *expected.values()]
     ]
+
+
+def test_a_title_copied_from_the_header_of_forces_dat_means_its_first_column(tmp_path):
+    (tmp_path / "file").write_text("# Time\tforces(pressure viscous)\n0.5\t((1 2 3) (4 5 6))\n")
+    names = [f"f/{name}" for name in text_output.column_names(tmp_path / "file")]
+    assert matching("forces(pressure", names, tmp_path) == ["f/forces/pressure_x"]
