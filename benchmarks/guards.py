@@ -14,8 +14,7 @@ from foamrl.commands import judging, learning
 VARIANTS = {
     "default": ({}, {}),
     "one model": ({"surrogate.dynamics.members": 1}, {"agent.gradient.batch": 36}),
-    "disagreement cost 3": ({}, {"agent.disagreement": 3}),
-    "no disturbance or margin": ({}, {"agent.disturbance": 0, "agent.margin": 0}),
+    "disturbance and margin": ({}, {"agent.disturbance": 0.02, "agent.margin": 0.17}),
 }
 
 for label, (fit, train) in VARIANTS.items():

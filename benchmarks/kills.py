@@ -54,7 +54,7 @@ def kill_and_resume(folder, straight, kills, longest):
                 assert time.monotonic() < deadline, "a solver outlived the run"
                 time.sleep(0.05)
             assert before.items() <= finished(folder).items(), "finished work was lost or redone"
-            assert all(foamrl.load_episode(path).steps == 50 for path in folder.glob("*/*.h5"))
+            assert all(foamrl.load_episode(path).ending == "time limit" for path in folder.glob("*/*.h5"))
             if run.returncode == 0:
                 ours, theirs = (
                     json.loads((place / "results.json").read_text()) for place in (folder, straight)

@@ -14,11 +14,11 @@ import torch
 from timing import seconds, seconds_per_simulated_second
 
 import foamrl
-from foamrl.data.excitation import Playback, excitation
+from foamrl.data.excitation import excitation
 from foamrl.foam.case import make_replayable
 from foamrl.foam.developed import develop
 from foamrl.foam.installation import openfoam
-from foamrl.systems.rollout import rollout
+from foamrl.systems.rollout import Playback, rollout
 
 
 def coupling(steps=100, repeats=3):

@@ -14,7 +14,7 @@ from hypothesis import settings
 
 import foamrl
 from foamrl.config import Hardware, learning
-from foamrl.data.excitation import Playback, excitation
+from foamrl.data.excitation import excitation
 from foamrl.storage import make_once
 from foamrl.surrogate.blocks import BLOCKS
 from foamrl.surrogate.fitting import Fitting
@@ -22,7 +22,7 @@ from foamrl.surrogate.model import Surrogate, SurrogateLayout
 from foamrl.surrogate.training import Lesson
 from foamrl.systems.environments import open_system
 from foamrl.systems.episode import Episode
-from foamrl.systems.rollout import rollout
+from foamrl.systems.rollout import Playback, rollout
 from foamrl.systems.spec import Action, Grid, Spec
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)

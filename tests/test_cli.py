@@ -25,7 +25,7 @@ def test_the_stages_one_by_one(cli, tmp_path):
         assert before in judging.report(tmp_path / "r").read_text()
         done = cli(stage, "r")
         assert done.returncode == 0, done.stderr
-    assert "Learned from 4 s of flow" in done.stdout
+    assert "of the way to the steady flow" in done.stdout and "Learned from 6." in done.stdout
     assert (tmp_path / "r" / "report.html").exists()
 
 
@@ -72,3 +72,14 @@ def test_an_example_runs(example, finished_run, tmp_path):
         [sys.executable, EXAMPLES / example], cwd=tmp_path, capture_output=True, text=True, timeout=300
     )
     assert done.returncode == 0 and done.stdout, done.stderr
+
+
+def test_a_log_whose_drag_is_negative_is_refused(cli, tmp_path):
+    rows = "".join(f"{k / 10},{k % 7},{k % 3 - 1},{-3 - k % 5 / 10}\n" for k in range(100))
+    (tmp_path / "log.csv").write_text("time,p,omega,Cd\n" + rows)
+    (tmp_path / "log.toml").write_text(
+        'objective.linear.cd = 1\n[system]\nsources = "log.csv"\ncontrol_interval = 0.1\n'
+        'actions.omega = [-1, 1]\nquantities.cd = "Cd"'
+    )
+    done = cli("import", "log.toml")
+    assert done.returncode == 1 and "negative" in done.stderr

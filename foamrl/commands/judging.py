@@ -63,7 +63,7 @@ def plan_trial(
         number, stored = run.number(controller), run.experiment()
         # Later stages may have changed the folder's settings. Only an edit by hand is meant for this one.
         if number != run.ledger.current or not run.edited:
-            stored = load_experiment(run.controller(number).experiment | settings_of(stored, *PLACE_KEYS))
+            stored = run.controller(number).restored(settings_of(stored, *PLACE_KEYS))
         experiment = load_experiment(stored, overrides)
         check_keys(overrides, (*CONDITIONS, *PLACE_KEYS))
         return Trial(experiment, run.folder, number)

@@ -36,7 +36,7 @@ def run(
 
     Recorded data gives a controller that is not validated, and a system without actuators only a surrogate.
     """
-    from foamrl.stages import holdout, machine, rounds
+    from foamrl.stages import holdout, machine, rounds, stopping
 
     def keep(data: Data, surrogate: SurrogateRecord | None = None) -> None:
         """Unfinished work is pointed to only if it displaces nothing."""
@@ -51,9 +51,9 @@ def run(
             settings, data = collection.import_recordings(work, settings, objective)
             keep(data)
             return _leave_unvalidated(work, settings, rounds.learn_offline(work, data, settings, keep))
-        with set_up(work, settings, objective) as simulator:
+        with set_up(work, settings, objective, learning=True) as simulator:
             settings = simulator.experiment
-            rounds.rounds_left(settings)
+            stopping.check_budget(settings)
             holdout.check_lengths(settings, simulator.live.spec)
             keep(Data())
             record = rounds.learn_in_rounds(simulator, collection.collect(simulator, keep), keep)
@@ -86,7 +86,7 @@ def baseline(method: str, experiment: Experiment, folder: Path, progress: Progre
 
 
 def collect(experiment: Experiment, folder: Path, progress: Progress | None = None) -> Data:
-    with open_run(folder, progress) as work, set_up(work, experiment) as simulator:
+    with open_run(folder, progress) as work, set_up(work, experiment, learning=True) as simulator:
         collection.collect(simulator, _admission(simulator))
         return work.ledger.data
 
@@ -96,7 +96,7 @@ def submit_collection(experiment: Experiment, folder: Path, progress: Progress |
     from foamrl.execution.slurm import SlurmExecutor
 
     on_slurm = load_experiment(experiment, {"executor": "slurm"})
-    with open_run(folder, progress) as work, set_up(work, on_slurm) as simulator:
+    with open_run(folder, progress) as work, set_up(work, on_slurm, learning=True) as simulator:
         _admission(simulator)
         assert isinstance(simulator.executor, SlurmExecutor)
         simulator.executor.launch(collection.excitation_jobs(simulator))

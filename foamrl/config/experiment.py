@@ -10,7 +10,7 @@ from foamrl.config.learning import Agent, Surrogate
 from foamrl.config.objective import Objective
 from foamrl.config.section import Index, NonNegative, Section, Word
 from foamrl.config.system import Environment, Equation, Recordings, System
-from foamrl.config.times import Periods, Time, in_periods
+from foamrl.config.times import Periods, Time
 
 MAX_EPISODE_STEPS = 100_000
 MAX_EPISODE_BYTES = 2 * 10**9
@@ -59,7 +59,7 @@ class Hardware(Section):
 class Collect(Section):
     episodes: int = Field(default=2, ge=1, le=100_000)
     """Episodes of excitation."""
-    duration: Time = Periods(12)
+    duration: Time = Periods(7)
     """Length of each, s."""
     signal: Literal["bursts", "random"] = "bursts"
     """`bursts` of sinusoids near the system's frequency, or a `random` action at each step."""
@@ -74,12 +74,14 @@ class Rounds(Section):
     """Most rounds. One round is the paper's offline method."""
     episodes: int = Field(default=1, ge=1, le=1000)
     """Real episodes in each round."""
-    scouting: tuple[Time, ...] = (Periods(9),) * 3 + (Periods(12),) * 2
+    scouting: tuple[Time, ...] = (Periods(5),) * 2
     """Episode lengths of the first rounds, s. They train briefly, from warm starts, to find better data."""
     effort: float = Field(default=0.5, gt=0, le=1)
     """Share of each network's `steps` that a scouting round takes."""
-    duration: Time = Periods(24)
+    duration: Time = Periods(7)
     """Episode length of the later rounds, s. They train in full, from scratch."""
+    holding: Time = Periods(3)
+    """Length of a further episode in each round that starts from the steady flow, where that is known, s."""
     keep: Literal["best", "last"] = "best"
     """`best`: the best full round in the real system. `last`: one more training, from warm starts."""
     exploration: NonNegative = 0.2
@@ -103,6 +105,8 @@ class Validation(Section):
     """Length of each, s."""
     window: Time = Periods(6)
     """The final stretch that statistics cover, s."""
+    extension: float = Field(default=2.5, ge=1, le=100)
+    """A flow's controlled episode goes on while its drag still falls or rises, to this many durations."""
 
 
 class Experiment(Section):
@@ -147,8 +151,7 @@ class Experiment(Section):
             raise ValueError(problem)
         if self.validation.episodes > (most := self.system.MOST_VALIDATION_EPISODES):
             raise ValueError(f"validation.episodes: this system allows at most {most}")
-        if not any(in_periods(self)):
-            self._check_durations()
+        self._check_durations()
         return self
 
     def missing_sensor(self, sensors: int) -> str | None:
@@ -161,16 +164,21 @@ class Experiment(Section):
         return next((f"{key}: there are {sensors} sensors, counted from 0" for key in wrong), None)
 
     def _check_durations(self) -> None:
-        if self.validation.window > self.validation.duration:
+        """Those in periods are checked once they have been put in seconds."""
+        window, whole = self.validation.window, self.validation.duration
+        if isinstance(window, Periods) == isinstance(whole, Periods) and window > whole:
             raise ValueError("validation.window: it cannot exceed validation.duration")
         durations = {
             "collect.duration": self.collect.duration,
             "rounds.duration": self.rounds.duration,
+            "rounds.holding": self.rounds.holding,
             **{f"rounds.scouting.{index}": value for index, value in enumerate(self.rounds.scouting)},
             "validation.duration": self.validation.duration,
             "validation.window": self.validation.window,
         }
         for key, duration in durations.items():
+            if isinstance(duration, Periods) or isinstance(self.system.interval, Periods):
+                continue
             steps = self.system.steps_in(duration)
             if not 1 <= steps <= MAX_EPISODE_STEPS:
                 raise ValueError(

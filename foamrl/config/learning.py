@@ -73,7 +73,7 @@ class Observer(Regression):
     """Control steps of readings and actions that the observer sees."""
     probes: tuple[Index, ...] = ()
     """The sensors that the controller uses, counted from 0. Empty means all."""
-    noise: NonNegative = 0.05
+    noise: NonNegative = 0.02
     """Sensor noise added in training, in standard deviations of each sensor."""
     offset: NonNegative = 0.05
     """Constant sensor error drawn for each training rollout, in the same unit."""
@@ -141,16 +141,16 @@ class Surrogate(Section):
 
 class Gradient(Training):
     steps: Count = 130
-    batch: Width = 12
+    batch: Width = 16
     """Starts in each step. Every ensemble member runs them all."""
-    rate: Positive = 1.5e-2
+    rate: Positive = 7e-3
     hidden: tuple[Width, ...] = (32,)
     """Hidden layers of the policy."""
     activation: Literal["tanh", "silu"] = "tanh"
     """Of those layers: `tanh` or `silu`."""
     horizon: float = Field(default=6, gt=0, le=100)
     """Length of a rollout, in periods of the uncontrolled system."""
-    carry: Share = 0.0
+    carry: Share = 0.3
     """Share of the rollouts that go on from where one ended in the last step, to train on the long run."""
 
 
@@ -190,13 +190,11 @@ class Agent(Section):
     """`gradient`: backpropagation through the surrogate. `td3`: stable-baselines3's TD3."""
     shaping: Objective = Objective()
     """A second objective, added to the first in training and when a round's controller is judged."""
-    unsteadiness: NonNegative = 0.0
-    """Cost in training of the latent state's speed, which is about 1.5 in the uncontrolled flow."""
-    disagreement: NonNegative = 0.0
-    """Cost in training of the variance between the ensemble members' latent states."""
-    disturbance: NonNegative = 0.02
+    unsteadiness: NonNegative | Literal["auto"] = "auto"
+    """Cost in training of the latent state's speed. `auto` sizes it by what the steady flow gains."""
+    disturbance: NonNegative = 0.0
     """Noise added to the latent state at each step, so that the policy has to damp every mode."""
-    margin: NonNegative = 0.17
+    margin: NonNegative = 0.0
     """Growth per period added to latent oscillations in training, to leave the real loop spare damping."""
     focus: Share = 0.4
     """Share of the rollouts that start from the best third of the recorded states."""

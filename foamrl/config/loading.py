@@ -14,6 +14,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from foamrl.config.experiment import SYSTEMS, Experiment, kind_of
+from foamrl.config.upgrades import is_of_version_1, upgraded, without_removed
 from foamrl.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
@@ -102,6 +103,8 @@ def _read_source(source: str | Path) -> Table:
     if not path.is_file():
         raise InputError(f"{path} does not exist. The built-in experiments are: {', '.join(builtins)}.")
     table = {"name": name_for(path.stem), **read_table(path)}
+    if path.name == RESOLVED and is_of_version_1(path.parent):
+        table = without_removed(upgraded(table))
     if kind_of(system := table.get("system")):
         _anchor_paths(table["system"], path.parent)
     if "base" not in table:

@@ -28,8 +28,10 @@ class ControllerLayout(BaseModel, frozen=True):
     activation: Literal["relu", "silu", "tanh"]
     squash: bool = True
     """Whether tanh bounds the action. Otherwise it is clipped."""
-    reach: float = 1.0
-    """The share of each actuator's range, from its rest, that the controller uses."""
+    reach: tuple[float, ...] = ()
+    """The share of each actuator's range, from its rest, that the controller uses. Empty means all."""
+    symmetric: bool = False
+    """Whether it answers mirrored readings with the mirrored action."""
 
 
 def policy_input(observer: Observer, readings: Tensor, known: Tensor) -> Tensor:
@@ -45,11 +47,20 @@ class Controller(nn.Module):
     """
 
     rest: Tensor
+    reach: Tensor
+    units: Tensor
+    sensor_image: Tensor
+    action_image: Tensor
 
     def __init__(self, layout: ControllerLayout, seed: int = 0) -> None:
         super().__init__()
         self.layout, self.spec = layout, layout.spec
-        self.register_buffer("rest", torch.from_numpy(self.spec.rest), persistent=False)
+        buffers = {"rest": self.spec.rest, "reach": layout.reach or 1, "units": self.spec.known_units}
+        if layout.symmetric and (mirror := self.spec.mirror):
+            for name, image in (("sensor_image", mirror.sensors), ("action_image", mirror.actions)):
+                buffers[name] = image(np.eye(len(image.signs)))
+        for name, values in buffers.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
         self._sensors = len(self.spec.sensors)
         config, actions = layout.observer, len(layout.spec.actions)
         self.observer: Observer | History
@@ -73,11 +84,19 @@ class Controller(nn.Module):
         return policy_input(self.observer, readings, known)
 
     def forward(self, readings: Tensor, known: Tensor) -> Tensor:
-        action = self.policy(self.observe(readings, known))
+        if self.layout.symmetric:
+            both = (
+                torch.stack([readings, readings @ self.sensor_image]),
+                torch.stack([known, known @ self.action_image]),
+            )
+            direct, image = self.policy(self.observe(*both))
+            action = (direct + image @ self.action_image) / 2
+        else:
+            action = self.policy(self.observe(readings, known))
         return self.within_reach(action.tanh() if self.layout.squash else action.clamp(-1, 1))
 
     def within_reach(self, action: Tensor) -> Tensor:
-        return action if self.layout.reach == 1 else self.rest + self.layout.reach * (action - self.rest)
+        return self.rest.lerp(action, self.reach) if self.layout.reach else action
 
     def blank(self) -> Tensor:
         """The memory at the start of an episode."""
@@ -96,7 +115,7 @@ class Controller(nn.Module):
 
     def recall(self, memory: Tensor) -> tuple[Tensor, Tensor]:
         """The arguments of `forward` and `observe`."""
-        return memory[:, : self._sensors], memory[:, self._sensors : -1]
+        return memory[:, : self._sensors], memory[:, self._sensors : -1] / self.units
 
     def step(self, observation: Tensor, memory: Tensor, noise: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The action and the next memory. The actuators rest until the history is full."""
@@ -104,7 +123,7 @@ class Controller(nn.Module):
         wanted = self(*self.recall(memory))
         if noise is not None:
             ends = (self.within_reach(torch.full_like(wanted, end)) for end in (-1, 1))
-            wanted = (wanted + self.layout.reach * noise).clamp(*ends)
+            wanted = (wanted + self.reach * noise).clamp(*ends)
         action = torch.where(memory[0, -1:] > 0, wanted, self.rest)
         return action, self.note_action(action, memory)
 

@@ -23,6 +23,11 @@ def imagine(
     return system.reward(recent, latents[:-1], latents[1:], ramps[1:], shaped), states[-1]
 
 
+def learns_observer(observer: learning.Observer, agent: learning.Agent) -> bool:
+    """What to keep of a history is best learned through the loop. One reading leaves no choice."""
+    return agent.learner == "gradient" and observer.history > 1
+
+
 def train_by_gradient(
     system: LatentSystem, controller: Controller, agent: learning.Agent, lesson: Lesson
 ) -> None:
@@ -40,4 +45,9 @@ def train_by_gradient(
 
     config, random = agent.gradient, lesson.generator(system.surrogate.device)
     steps = system.spec.steps_in(config.horizon)
-    optimise(controller.policy, loss, config, lesson)
+    optimise(
+        controller if learns_observer(controller.layout.observer, agent) else controller.policy,
+        loss,
+        config,
+        lesson,
+    )

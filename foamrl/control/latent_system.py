@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from foamrl.config import Experiment
+from foamrl.control.guidance import guided
 from foamrl.surrogate.assessment import context_steps
 from foamrl.surrogate.dataset import Dataset, ramp_end
 from foamrl.surrogate.dynamics import Memory
@@ -63,9 +64,16 @@ class LatentSystem:
     def __init__(self, surrogate: Surrogate, data: Dataset, experiment: Experiment) -> None:
         self.surrogate, self.spec, self.members = surrogate, surrogate.spec, surrogate.dynamics.members
         self._objective, self._agent = experiment.objective, experiment.agent
+        self._guidance = guided(experiment, self.spec)
+        self._units = data.ramp.new_tensor(self.spec.authority)
         self._hardware = experiment.hardware
-        self.window = max(self._objective.window, self._agent.shaping.window)
+        self.window = max(self._objective.window, self._guidance.shaping.window)
         """Steps of quantities that a reward looks back on."""
+        whole = not (surrogate.config.observer.probes or self._hardware.dead)
+        self.symmetric = bool(
+            self.spec.mirror and whole and not self._objective.function and "cl" not in self._objective.linear
+        )
+        """Whether the mirror image of a loop is as possible and as good."""
         self._periods = self.spec.control_interval / self.spec.time_scale
         self._time, self._sensors, self._ramp = data.time, data.sensors, data.ramp
         self._latents, self._actions = surrogate.encode(data), len(self.spec.actions)
@@ -73,7 +81,7 @@ class LatentSystem:
         self.starts = data.windows(context_steps(surrogate.config, self._hardware) + 1)
         """[starts, steps]: the rows that lead up to each state with enough of a past to start from."""
         recent = surrogate.quantities(self._latents, data.ramp)[self.starts.T]
-        last = data.known[self.starts[:, -1], : self._actions]
+        last = data.known[self.starts[:, -1], : self._actions] * self._units
         self.recorded_rewards = reward(self._objective, self.spec.quantities, recent, last)
         self._best = self.starts[self.recorded_rewards.topk(math.ceil(len(last) / 3)).indices]
 
@@ -104,7 +112,10 @@ class LatentSystem:
     def advance(self, state: State, command: Tensor, shaped: bool) -> State:
         """With `shaped`, the flow is made harder to control than the surrogate believes it is."""
         before, time = ramp_end(state.ramp), state.time
-        position = actuate(self._hardware, self.spec.control_interval, before[..., : self._actions], command)
+        position = command = command / self._units
+        if self._hardware.lag or self._hardware.rate_limit:
+            ends = before[..., : self._actions] * self._units, command * self._units
+            position = actuate(self._hardware, self.spec.control_interval, *ends) / self._units
         signals = []
         if self.spec.signals:
             time = time + self.spec.control_interval
@@ -134,11 +145,11 @@ class LatentSystem:
 
         With `shaped`, the learner's own costs are taken off the objective.
         """
-        action, agent = ramp_end(ramp)[..., : self._actions], self._agent
-        value = reward(self._objective, self.spec.quantities, recent, action)
+        position, guidance = ramp_end(ramp)[..., : self._actions], self._guidance
+        value = reward(self._objective, self.spec.quantities, recent, position * self._units)
         if not shaped:
             return value
         speed = (latent - before).norm(dim=-1) / (2 * math.pi * self._periods)
-        variance = (latent - latent.mean(-3, keepdim=True)).square().mean(-1)
-        shaping = reward(agent.shaping, self.spec.quantities, recent, action)
-        return value + shaping - agent.unsteadiness * speed - agent.disagreement * variance
+        change = (position - ramp[..., : self._actions]).square().sum(-1)
+        shaping = reward(guidance.shaping, self.spec.quantities, recent, position * self._units)
+        return value + shaping - guidance.unsteadiness * speed - guidance.roughness * change

@@ -2,7 +2,7 @@
 
 from foamrl.config import learning
 from foamrl.control.controller import Controller, ControllerLayout
-from foamrl.control.gradient import train_by_gradient
+from foamrl.control.gradient import learns_observer, train_by_gradient
 from foamrl.control.latent_system import LatentSystem
 from foamrl.surrogate.training import Lesson
 
@@ -12,7 +12,7 @@ def train_controller(
     agent: learning.Agent,
     previous: Controller | None,
     lesson: Lesson,
-    reach: float = 1.0,
+    reach: tuple[float, ...] = (),
 ) -> Controller:
     """The surrogate's observer with a policy trained behind it, starting from `previous` if given."""
     surrogate = system.surrogate
@@ -23,12 +23,14 @@ def train_controller(
         hidden=agent.training.hidden,
         activation="relu" if agent.learner == "td3" else agent.gradient.activation,
         reach=reach,
+        symmetric=system.symmetric and agent.learner == "gradient",
     )
     controller = Controller(layout, lesson.seed).to(surrogate.device)
     if previous:
-        controller.policy.load_state_dict(previous.policy.state_dict())
+        controller.load_state_dict(previous.state_dict())
         controller.learner_state = previous.learner_state
-    controller.observer.load_state_dict(surrogate.observer.state_dict())
+    if not (previous and learns_observer(layout.observer, agent)):
+        controller.observer.load_state_dict(surrogate.observer.state_dict())
     if agent.learner == "td3":
         # stable-baselines3 takes a second to import, which the default learner is spared.
         from foamrl.control.td3 import train_by_td3

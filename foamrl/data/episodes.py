@@ -28,6 +28,7 @@ def save_episode(path: Path, episode: Episode, origin: str = "") -> None:
             ending=episode.ending,
             start=episode.start,
             substeps=episode.substeps,
+            handed_on=episode.handed_on,
             divergence=episode.divergence.model_dump_json() if episode.divergence else "",
             origin=origin,
         )
@@ -96,6 +97,7 @@ def _read(path: Path, lazy: bool) -> Episode:
                 ending=file.attrs["ending"],
                 start=file.attrs.get("start", ""),
                 substeps=int(file.attrs.get("substeps", 1)),
+                handed_on=bool(file.attrs.get("handed_on", False)),
                 divergence=Divergence.model_validate_json(divergence) if divergence else None,
             )
     except (OSError, KeyError, ValidationError) as error:

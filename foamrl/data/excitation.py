@@ -32,20 +32,6 @@ def excitation(random: np.random.Generator, spec: Spec, steps: int, offset: floa
     )
 
 
-class Playback:
-    """A policy that ignores the sensors and plays `actions`, [steps, actions]."""
-
-    def __init__(self, actions: np.ndarray) -> None:
-        self._actions = actions.astype(np.float32)
-        self.reset()
-
-    def reset(self) -> None:
-        self._rest = iter(self._actions)
-
-    def act(self, observation: np.ndarray) -> np.ndarray:
-        return next(self._rest)
-
-
 class Sinusoid:
     """A policy that ignores the sensors and swings every actuator about its rest. `frequency` is in Hz."""
 

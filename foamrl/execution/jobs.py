@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,12 +19,13 @@ from foamrl.storage import code_digest, key_of
 from foamrl.systems.episode import DIVERGED
 from foamrl.systems.live import LiveEnv, LiveSystem
 from foamrl.systems.rollout import Tick, rollout
+from foamrl.systems.settling import Settling
 
 log = logging.getLogger(__name__)
 
 EPISODE_CODE = (
     "systems/live.py", "systems/rollout.py", "systems/hardware.py", "systems/calibration.py",
-    "data/excitation.py", "runs/policies.py", "execution/jobs.py",
+    "systems/settling.py", "data/excitation.py", "runs/policies.py", "execution/jobs.py",
 )  # fmt: skip
 POLICY_CODE = {
     "feedback": ("control/controller.py", "surrogate/observer.py", "surrogate/networks.py"),
@@ -42,7 +44,15 @@ class Job(BaseModel, frozen=True):
     hardware: Hardware
     policy: Excite | AnyPolicy
     steps: int
-    start: int | float
+    start: int | float | str
+    """One of the system's own, `steady`, or the file of an episode that has handed its end on."""
+    hands_on: bool = False
+    settling: Settling | None = None
+    """With this, `steps` is only the most."""
+    base: str = ""
+    """A digest of the spec's base flow."""
+    steady_time: float = 0.0
+    """What the search for that was allowed."""
     seed: int
     substeps: int = 1
     """The least factor by which the time step is divided."""
@@ -52,7 +62,7 @@ class Job(BaseModel, frozen=True):
     @cached_property
     def file(self) -> str:
         """Episodes that differ only in the code that made them differ only in the name's last part."""
-        key = key_of(self.model_dump(exclude={"name", "system", "code", "keep_case"}))
+        key = key_of(self.model_dump(exclude={"name", "system", "code", "keep_case", "steady_time"}))
         return f"{self.name}-{key}-{self.code[:6]}.h5"
 
     def changed(self, **changes: object) -> "Job":
@@ -66,6 +76,7 @@ class Job(BaseModel, frozen=True):
     ) -> None:
         """An episode that diverges is repeated with shorter time steps, and at last kept as far as it got."""
         keep_case, divergence, lost = folder / self.keep_case if self.keep_case else None, None, 0
+        start = folder / end_of(self.start) if str(self.start).endswith(".h5") else self.start
         for substeps in (factor for factor in live.substeps if factor >= self.substeps):
             if divergence:
                 log.warning(
@@ -76,15 +87,22 @@ class Job(BaseModel, frozen=True):
             with live.environment(Objective(), self.steps, keep_case, substeps) as env:
                 if opened:
                     opened(env)
+                enough, reset = self.settling.watch() if self.settling else None, {"start": start}
                 episode = rollout(
                     env,
                     policy,
                     self.hardware,
                     tick,
                     may_diverge=True,
+                    enough=enough,
                     seed=self.seed,
-                    options={"start": self.start},
+                    options=reset,
                 )
+                if self.hands_on and episode.ending != DIVERGED:
+                    # Without that state, the next episode starts afresh.
+                    with suppress(DivergedError):
+                        env.save_end(folder / end_of(self.file))
+                        episode = replace(episode, handed_on=True)
             divergence, lost = episode.divergence or divergence, lost + episode.spent_steps
             if episode.ending != DIVERGED:
                 break
@@ -94,6 +112,11 @@ class Job(BaseModel, frozen=True):
             divergence = divergence.model_copy(update={"lost_steps": lost - episode.steps})
         episode = replace(episode, substeps=substeps, divergence=divergence)
         save_episode(folder / self.file, episode, origin=self.model_dump_json())
+
+
+def end_of(episode: object) -> str:
+    """The folder of the state in which the episode of a file ended."""
+    return f"states/{Path(str(episode)).stem}"
 
 
 def code_of(live: LiveSystem, policy: Excite | AnyPolicy) -> str:

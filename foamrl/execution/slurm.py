@@ -17,8 +17,8 @@ from foamrl.errors import DivergedError, FoamrlError, InputError, SolverError
 from foamrl.execution import slurm_queue
 from foamrl.execution.executor import Failures, tries_again
 from foamrl.execution.jobs import Job, code_of
+from foamrl.execution.preparation import measure
 from foamrl.storage import read_model, write_text
-from foamrl.systems.calibration import calibrate
 from foamrl.systems.environments import open_system
 from foamrl.systems.rollout import no_tick
 
@@ -65,7 +65,7 @@ def work(folder: Path, descriptions: list[str]) -> None:
     live = open_system(jobs[0].system)
     if (live.key, code_of(live, jobs[0].policy)) != (jobs[0].system_key, jobs[0].code):
         raise InputError("The case, OpenFOAM or foamrl here is not the one that the job was submitted for.")
-    calibrate(live)
+    measure(live, jobs[0].system, jobs[0].steady_time)
     for job in jobs:
         try:
             if not job.is_done(folder):

@@ -1,5 +1,5 @@
 // The solver's end of the foamrl bridge: the Function1 `foamrlAction` and the function object
-// `foamrlBridge`. bridge.py is the other end, and describes the messages.
+// `foamrlBridge`. bridge.py is the other end, and describes the messages. steady.py uses `foamrlExtrapolation`.
 //
 // SPDX-License-Identifier: GPL-3.0-or-later
 
@@ -11,6 +11,7 @@
 #include "interpolationCellPoint.H"
 #include "mixedFvPatchFields.H"
 #include "OFstream.H"
+#include "scalarMatrices.H"
 #include "surfaceFields.H"
 #include "totalPressureFvPatchScalarField.H"
 #include "volFields.H"
@@ -628,5 +629,73 @@ public:
 
 defineTypeNameAndDebug(foamrlBridge, 0);
 addToRunTimeSelectionTable(functionObject, foamrlBridge, dictionary);
+
+
+// Reduced-rank extrapolation, for a steady solver that circles an unstable solution. After `count` states,
+// `spacing` iterations apart, the flow becomes the combination of them that changes least.
+class foamrlExtrapolation : public functionObjects::fvMeshFunctionObject
+{
+    const label count_;
+    const label spacing_;
+    label iterations_ = 0;
+    List<vectorField> velocities_;
+    List<scalarField> pressures_;
+    List<scalarField> fluxes_;
+
+    template<class Type>
+    static void combine(Field<Type>& field, const List<Field<Type>>& states, const scalarField& weights)
+    {
+        field = Zero;
+        forAll(weights, i) field += weights[i]*states[i + 1];
+    }
+
+public:
+
+    TypeName("foamrlExtrapolation");
+
+    foamrlExtrapolation(const word& name, const Time& runTime, const dictionary& dict)
+    :
+        fvMeshFunctionObject(name, runTime, dict),
+        count_(dict.get<label>("count")),
+        spacing_(dict.get<label>("spacing"))
+    {}
+
+    bool execute() override
+    {
+        if (++iterations_ % spacing_) return true;
+        auto& U = lookupObjectRef<volVectorField>("U");
+        auto& p = lookupObjectRef<volScalarField>("p");
+        auto& phi = lookupObjectRef<surfaceScalarField>("phi");
+        velocities_.append(U.primitiveField());
+        pressures_.append(p.primitiveField());
+        fluxes_.append(phi.primitiveField());
+        if (velocities_.size() < count_) return true;
+
+        scalarSquareMatrix products(count_ - 1);
+        scalarField weights(count_ - 1, 1);
+        forAll(weights, i) forAll(weights, j)
+        {
+            products(i, j) = gSum((velocities_[i + 1] - velocities_[i]) & (velocities_[j + 1] - velocities_[j]));
+        }
+        forAll(weights, i) products(i, i) = (1 + 1e-4)*products(i, i) + ROOTVSMALL;
+        LUsolve(products, weights);
+        weights /= sum(weights);
+
+        combine(U.primitiveFieldRef(), velocities_, weights);
+        combine(p.primitiveFieldRef(), pressures_, weights);
+        combine(phi.primitiveFieldRef(), fluxes_, weights);
+        U.correctBoundaryConditions();
+        p.correctBoundaryConditions();
+        velocities_.clear();
+        pressures_.clear();
+        fluxes_.clear();
+        return true;
+    }
+
+    bool write() override { return true; }
+};
+
+defineTypeNameAndDebug(foamrlExtrapolation, 0);
+addToRunTimeSelectionTable(functionObject, foamrlExtrapolation, dictionary);
 
 } // End namespace Foam

@@ -18,7 +18,7 @@ def sentences(results: Results) -> list[str]:
         return [_unproven(results), *_divergences(results), _cost(results)]
     return [
         HEADLINES[results["verdict"]],
-        _gain(results),
+        _gain(results) + _way_to_steady(results),
         *_caveats(results),
         *_divergences(results),
         f"{_cost(results)} {_protocol(results)}",
@@ -56,6 +56,15 @@ def _gain(results: Results) -> str:
     net = results["net_saving"]
     balance = f"net saving {net:.2%}" if net >= 0 else f"a net loss of {-net:.2%} with the actuators' power"
     return f"Drag {change(results['drag_reduction'])}, {lift}{balance}. Reward per step {margin}."
+
+
+def _way_to_steady(results: Results) -> str:
+    if "steady" not in results:
+        return ""
+    still, controlled = (results[side]["cd_mean"] for side in ("uncontrolled", "controlled"))
+    if not (possible := still - results["steady"]["cd"]) > 1e-3 * abs(still):
+        return ""
+    return f" That is {(still - controlled) / possible:.0%} of the way to the steady flow's drag."
 
 
 def _caveats(results: Results) -> Iterator[str]:
@@ -105,11 +114,14 @@ def _cost(results: Results) -> str:
         if results["time_unit"] == "s"
         else f"{results['real_steps']:,} real steps"
     )
-    return f"Learned from {used}; {results['wall_seconds']:.0f} s of wall time."
+    why = f" It stopped because {results['stopped']}." if results.get("stopped") else ""
+    return f"Learned from {used}; {results['wall_seconds']:.0f} s of wall time.{why}"
 
 
 def _protocol(results: Results) -> str:
     config, unit = results["conditions"]["validation"], results["time_unit"]
-    episodes = f"{_count(config['episodes'])} of {config['duration']:g} {unit}"
+    longest = max(figures.get("duration", 0) for figures in results["controlled"]["episodes"])
+    length = f"{config['duration']:g}" + f" to {longest:g}" * (longest > config["duration"] * (1 + 1e-6))
+    episodes = f"{_count(config['episodes'])} of {length} {unit}"
     scope = f"{episodes}, judged by the last {config['window']:g} {unit}" if is_flow(results) else episodes
     return f"Validated in {results['solver']}: {scope}."

@@ -55,8 +55,7 @@ class RunFolder:
 
     def experiment(self, overrides: Mapping[str, Any] | None = None) -> Experiment:
         """The settings that the next command starts from."""
-        current = self.version == LEDGER_VERSION
-        return load_experiment(self.folder if current else migration.settings_in(self.folder), overrides)
+        return load_experiment(self.folder, overrides)
 
     @property
     def edited(self) -> bool:

@@ -6,8 +6,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from foamrl.config import Objective
-from foamrl.config.flow import LEVEL_REYNOLDS, MESH_LEVELS
+from foamrl.config.experiment import Validation
 from foamrl.config.loading import RESOLVED, read_table
+from foamrl.config.upgrades import upgraded
 from foamrl.data.episodes import open_episode
 from foamrl.errors import InputError
 from foamrl.report.summary import NOT_VALIDATED, Results
@@ -48,7 +49,7 @@ def from_version_1(folder: Path) -> tuple[Ledger, dict[str, ControllerRecord]]:
     old, toml = read_model(folder / LEDGER, _Ledger), folder / RESOLVED
     if not toml.exists():
         return Ledger(seconds=old.seconds), {}
-    settings = settings_in(folder)
+    settings = upgraded(read_table(toml))
     data = _data((*old.excitation, *old.on_policy), settings, old.rounds)
     surrogate = _surrogate(old.surrogate, data, settings, old.errors) if old.surrogate else None
 
@@ -60,7 +61,7 @@ def from_version_1(folder: Path) -> tuple[Ledger, dict[str, ControllerRecord]]:
     # Own conditions first, since those describe the controller. Wall time only ever grew.
     for place, results in sorted(stored.items(), key=lambda s: (s[1]["folder"] != ".", s[1]["wall_seconds"])):
         label, own = str(results["controller"]), results["folder"] == "."
-        made = _upgraded(settings | {"seed": results["seed"]} | results["conditions"] | results["learning"])
+        made = upgraded(settings | {"seed": results["seed"]} | results["conditions"] | results["learning"])
         if own or label not in by_policy:
             its_own = settings if not own and results["controller"] == current else made
             by_policy[label] = _record(results, its_own, surrogate)
@@ -89,18 +90,6 @@ def from_version_1(folder: Path) -> tuple[Ledger, dict[str, ControllerRecord]]:
         seconds=old.seconds,
     )
     return ledger, records
-
-
-def settings_in(folder: Path) -> Settings:
-    return _upgraded(read_table(folder / RESOLVED))
-
-
-def _upgraded(settings: Settings) -> Settings:
-    """Settings that mean today what these meant then: the named meshes did not follow Re."""
-    system = settings.get("system", {})
-    if system.get("mesh") in MESH_LEVELS and system["reynolds"] > LEVEL_REYNOLDS:
-        return settings | {"system": system | {"mesh": MESH_LEVELS[system["mesh"]]}}
-    return settings
 
 
 def _data(files: tuple[str, ...], settings: Settings, rounds: Any) -> Data:
@@ -151,7 +140,7 @@ def with_verdict(results: Results, folder: Path) -> Results:
     objective, config = Objective.model_validate(conditions["objective"]), conditions["validation"]
     try:
         still, controlled = ({file: open_episode(folder / file) for file in side["files"]} for side in sides)
-        return results | comparison(still, controlled, objective, config["window"])
+        return results | comparison(still, controlled, objective, Validation.model_validate(config))
     except InputError:
         for figures in (figures for side in sides for figures in side["episodes"]):
             figures |= {"reward_error": figures["reward_std"] / 2, "reward_drift": 0, "reward_scatter": 0}

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
-from foamrl.data.excitation import Playback, Sinusoid, correlated_noise, excitation
+from foamrl.data.excitation import Sinusoid, correlated_noise, excitation
 from foamrl.errors import InputError
 from foamrl.systems.interface import check_fits
-from foamrl.systems.rollout import Policy
+from foamrl.systems.rollout import Playback, Policy
 from foamrl.systems.spec import Spec
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # The Python policies of this process, by label.
 CALLABLES: dict[str, Any] = {}
+GROWTH = (0.1, 1.0)
 
 
 def digest_of(path: Path) -> str:
@@ -32,13 +33,17 @@ class Excite(BaseModel, frozen=True):
     offset: float
     reach: float = 1.0
     """The share of each actuator's range, from its rest, that is used."""
+    growing: bool = False
+    """Whether it starts small, as suits an episode from the steady flow."""
 
     def make(self, folder: Path, spec: Spec, steps: int, random: np.random.Generator) -> Policy:
         if self.signal == "random":
             signal = random.uniform(-1, 1, (steps, len(spec.actions)))
         else:
             signal = excitation(random, spec, steps, self.offset)
-        return Playback(spec.rest + self.reach * (signal - spec.rest))
+        first, last = GROWTH if self.growing else (1.0, 1.0)
+        size = np.minimum(self.reach, spec.authority) * np.geomspace(first, last, steps)[:, None]
+        return Playback(spec.rest + size * (signal - spec.rest))
 
 
 class OpenLoop(BaseModel, frozen=True):

@@ -4,7 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from foamrl.config import Experiment
+from foamrl.config import Experiment, load_experiment
+from foamrl.config.upgrades import without_removed
 from foamrl.runs.policies import AnyPolicy
 from foamrl.storage import key_of
 
@@ -86,12 +87,17 @@ class ControllerRecord(BaseModel, frozen=True):
     """The settings that made it, and the conditions that it is for."""
     data: Data
     surrogate: SurrogateRecord | None
+    stopped: str = ""
+    """Why the rounds ended."""
     usage: dict[str, Any]
     """The keys of `results.json` that describe the data."""
 
     @property
     def conditions(self) -> Settings:
         return {name: self.experiment[name] for name in CONDITIONS}
+
+    def restored(self, changed: Settings | None = None) -> Experiment:
+        return load_experiment(without_removed(self.experiment) | (changed or {}))
 
     @property
     def key(self) -> str:

@@ -1,12 +1,13 @@
 """`results.json`, described in docs/formats.md. All of it comes from records and episodes."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from foamrl.config import Objective
+from foamrl.config.experiment import Validation
 from foamrl.errors import InputError
 from foamrl.report.summary import NOT_VALIDATED, Results
 from foamrl.runs.records import LEARNING, ControllerRecord
@@ -20,21 +21,30 @@ Episodes = Mapping[str, Episode]
 """By file."""
 
 
+def spent_times(episodes: Iterable[Episode]) -> Iterator[float]:
+    """What each cost. The search for a base flow counts with the first episode that used it."""
+    counted = set[object]()
+    for episode in episodes:
+        base = episode.spec.base
+        yield episode.spent_steps * episode.spec.control_interval + (
+            base.time if base and base not in counted else 0
+        )
+        counted.add(base)
+
+
 def usage_of(episodes: Episodes, objective: Objective) -> dict[str, Any]:
     """What was simulated to make a controller, attempts that diverged included."""
-    training, steps, time, periods, unit = [], 0, 0.0, 0.0, "s"
-    for file, episode in episodes.items():
-        spec, steps = episode.spec, steps + episode.spent_steps
-        spent, unit = episode.spent_steps * spec.control_interval, spec.time_unit
-        time, periods = time + spent, periods + spent / spec.time_scale
+    training, time, periods = [], 0.0, 0.0
+    for (file, episode), spent in zip(episodes.items(), spent_times(episodes.values()), strict=True):
+        time, periods = time + spent, periods + spent / episode.spec.time_scale
         if episode.steps:
             figures = episode_figures(episode, objective, judged_steps(episode))
             training.append({"file": file, "real_time": round(time, 9), **figures})
     return {
-        "real_steps": steps,
+        "real_steps": sum(episode.spent_steps for episode in episodes.values()),
         "real_time": round(time, 9),
         "real_periods": round(periods, 6),
-        "time_unit": unit,
+        "time_unit": next((episode.spec.time_unit for episode in episodes.values()), "s"),
         "training": training,
         "divergences": divergences(episodes),
         "versions": {name: version(name) for name in ("foamrl", "torch")},
@@ -66,6 +76,7 @@ def unvalidated_results(record: ControllerRecord, number: int | None, seconds: d
         "wall_seconds": sum(time for stage, time in seconds.items() if stage != "set-up"),
         "stage_seconds": dict(seconds),
         "surrogate_errors": record.surrogate.errors if record.surrogate else {},
+        "stopped": record.stopped,
         "rounds": [entry.model_dump() for entry in record.data.rounds],
         "controller": record.policy and record.policy.model_dump(),
         "surrogate": record.surrogate and record.surrogate.file,
@@ -77,18 +88,31 @@ def unvalidated_results(record: ControllerRecord, number: int | None, seconds: d
     }
 
 
-def comparison(still: Episodes, controlled: Episodes, objective: Objective, window: float) -> Results:
-    """The keys that a validation adds. `window` is the final stretch that statistics cover, as a time."""
+def comparison(still: Episodes, controlled: Episodes, objective: Objective, config: Validation) -> Results:
+    """The keys that a validation adds."""
 
     def side(episodes: Episodes) -> dict[str, Any]:
-        return {**pooled(figures_of(list(episodes.values()), objective, window)), "files": list(episodes)}
+        return {**pooled(figures_of(list(episodes.values()), objective, config)), "files": list(episodes)}
 
     sides = {"uncontrolled": side(still), "controlled": side(controlled)}
     return {"validated": True, **sides, **gains(*sides.values()), **judge(*sides.values())}
 
 
-def figures_of(episodes: Sequence[Episode], objective: Objective, window: float) -> list[dict[str, float]]:
-    return [episode_figures(e, objective, round(window / e.spec.control_interval)) for e in episodes]
+def figures_of(
+    episodes: Sequence[Episode], objective: Objective, config: Validation
+) -> list[dict[str, float]]:
+    """An episode may have gone on to settle, but its return covers only the configured duration."""
+
+    def figures(episode: Episode) -> dict[str, float]:
+        window, steps = (
+            round(time / episode.spec.control_interval) for time in (config.window, config.duration)
+        )
+        return episode_figures(episode, objective, window) | {
+            "return": float(episode.rewards(objective)[:steps].sum()),
+            "duration": episode.duration,
+        }
+
+    return list(map(figures, episodes))
 
 
 def save_results(folder: Path, results: Results) -> None:

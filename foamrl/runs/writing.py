@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from foamrl.config import Experiment, load_experiment
+from foamrl.config import Experiment
 from foamrl.config.loading import RESOLVED, to_toml
 from foamrl.errors import InputError
 from foamrl.foam.folders import check_outside_cases
@@ -92,7 +92,7 @@ class OpenRun(RunFolder):
     def use(self, number: int, experiment: Experiment | None = None) -> None:
         """Make a controller current, with its episodes, its surrogate and, by default, its settings."""
         record = self.controller(number)
-        self.point_to(experiment or load_experiment(record.experiment), record.data, record.surrogate, number)
+        self.point_to(experiment or record.restored(), record.data, record.surrogate, number)
 
     def _save_record(self, record: ControllerRecord) -> None:
         write_text(self.record_file(record.key), record.model_dump_json(indent=1))

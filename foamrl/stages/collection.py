@@ -15,6 +15,7 @@ from foamrl.runs.writing import OpenRun
 from foamrl.stages.simulator import Simulator
 from foamrl.systems.environments import settled
 from foamrl.systems.episode import DIVERGED, Episode
+from foamrl.systems.live import STEADY
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,13 @@ def safe_reach(episodes: Iterable[Episode]) -> float:
 def excitation_jobs(simulator: Simulator) -> list[Job]:
     config = simulator.experiment.collect
     policy = Excite(signal=config.signal, offset=config.offset)
-    return [simulator.training_job("excitation", k, policy, config.duration) for k in range(config.episodes)]
+    gentle = policy.model_copy(update={"growing": True})
+    return [
+        simulator.training_job("excitation", k, gentle, config.duration, STEADY)
+        if k % 2 and simulator.has_steady_start
+        else simulator.training_job("excitation", k, policy, config.duration)
+        for k in range(config.episodes)
+    ]
 
 
 def collect(simulator: Simulator, keep: Callable[[Data], None]) -> Data:

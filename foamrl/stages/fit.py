@@ -16,8 +16,16 @@ from foamrl.surrogate.blocks import BLOCKS, blocks_of, keep_blocks, shares_block
 from foamrl.surrogate.fitting import Fitting
 from foamrl.surrogate.model import Surrogate, SurrogateLayout
 from foamrl.surrogate.training import Lesson
+from foamrl.systems.mirror import mirrored
 
-CODE = ("surrogate/*.py", "stages/fit.py", "stages/holdout.py", "systems/episode.py", "systems/spec.py")
+CODE = (
+    "systems/mirror.py",
+    "surrogate/*.py",
+    "stages/fit.py",
+    "stages/holdout.py",
+    "systems/episode.py",
+    "systems/spec.py",
+)
 
 
 def load_surrogate(run: RunFolder, file: str, experiment: Experiment) -> Surrogate:
@@ -53,7 +61,7 @@ def fit(
         return file
 
     episodes, _ = split_episodes(run, data, experiment)
-    spec = next((episode.spec for episode in episodes if episode.spec.spread), episodes[0].spec)
+    spec = max((episode.spec for episode in episodes), key=lambda spec: (bool(spec.base), bool(spec.spread)))
     estimator = config.reward == "field" or ("estimator" in blocks and not warm)
     if estimator and spec.field is None:
         raise InputError("The CNN-MLP estimator needs snapshots, and this system has no field.")
@@ -67,7 +75,8 @@ def fit(
     elif old:
         blocks = keep_blocks(old, surrogate, blocks)
 
-    fitting = Fitting(surrogate, surrogate.dataset(episodes), experiment.hardware)
+    images = [mirrored(episode, episode.spec.mirror) for episode in episodes if episode.spec.mirror]
+    fitting = Fitting(surrogate, surrogate.dataset(episodes + images), experiment.hardware)
     if afresh:
         fitting.scale()
     for block in (name for name in blocks_of(layout) if name in blocks):

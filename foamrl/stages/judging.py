@@ -8,9 +8,11 @@ import torch
 from foamrl.config import Experiment
 from foamrl.control.controller import Controller
 from foamrl.control.gradient import imagine
+from foamrl.control.guidance import guided
 from foamrl.control.latent_system import LatentSystem
 from foamrl.runs.policies import Feedback
 from foamrl.runs.records import Data, Round
+from foamrl.runs.results import spent_times
 from foamrl.runs.statistics import judged_steps
 from foamrl.runs.writing import OpenRun
 from foamrl.stages.fit import load_surrogate
@@ -31,10 +33,12 @@ def judge_round(
     """`files` are the round's episodes, which the data include. Returns run from the first decision on."""
 
     def score(episode: Episode) -> float:
-        shaped = episode.rewards(experiment.objective) + episode.rewards(experiment.agent.shaping)
+        shaped = episode.rewards(experiment.objective) + episode.rewards(
+            guided(experiment, episode.spec).shaping
+        )
         return shaped[-judged_steps(episode) :].mean()
 
-    episodes, spent = run.load(files), sum(episode.spent_steps for episode in run.load(data.episodes))
+    episodes, spent = run.load(files), sum(spent_times(run.load(data.episodes)))
     first, scores = past_steps(experiment, episodes[0].spec), [score(e) for e in episodes if e.steps]
     # Episodes may end early. Those that can be started from are compared as far as all of them go.
     long = [episode for episode in episodes if episode.steps > first]
@@ -52,7 +56,7 @@ def judge_round(
             errors = assess(model, rows, experiment.hardware)
     return Round(
         number=len(data.rounds),
-        real_time=round(spent * experiment.system.interval, 9),
+        real_time=round(spent, 9),
         predicted_return=predicted,
         real_return=real,
         steps=steps,

@@ -1,57 +1,33 @@
 """Rounds (the paper's section 3.4): fit, train, deploy, add the episodes, and again."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from foamrl.config import Experiment
-from foamrl.errors import InputError
+from foamrl.control.gradient import learns_observer
 from foamrl.runs.policies import Feedback
-from foamrl.runs.records import ControllerRecord, Data, Round, SurrogateRecord
-from foamrl.runs.statistics import episode_figures, judged_steps
+from foamrl.runs.records import ControllerRecord, Data, SurrogateRecord
+from foamrl.runs.results import spent_times
 from foamrl.runs.writing import OpenRun
 from foamrl.stages.fit import assessed, fit
 from foamrl.stages.judging import judge_round
 from foamrl.stages.simulator import Simulator
+from foamrl.stages.stopping import best_round, goal_met, out_of_patience, rounds_left
 from foamrl.stages.train import train
 from foamrl.stages.validation import validation_jobs
 from foamrl.surrogate.blocks import BLOCKS
-from foamrl.systems.episode import Episode
+from foamrl.systems.live import STEADY
 
 log = logging.getLogger(__name__)
 
 # The share of an episode that has action noise. The rest shows how the controller recovers from it.
-SCOUTING_EXPLORED, FULL_EXPLORED = 0.5, 0.3
+SCOUTING_EXPLORED, FULL_EXPLORED, HOLDING_EXPLORED = 0.5, 0.3, 0.6
 # No real episode checks the training after the last round, so it takes small steps.
 LAST_PACE = 0.3
+# The share of its steps that a full round gives a controller that goes on from the last.
+LASTING_EFFORT = 0.6
 Keep = Callable[[Data, SurrogateRecord | None], None]
 """Is told what there is so far, for a run that is interrupted."""
-
-
-def rounds_left(experiment: Experiment, done: int = 0, lost_steps: int = 0) -> int:
-    """How many rounds the budget allows after `done`, when divergence has cost `lost_steps` more."""
-    system, config = experiment.system, experiment.rounds
-    budget = system.steps_in(config.budget)
-    steps = experiment.collect.episodes * system.steps_in(experiment.collect.duration)
-    if steps > budget:
-        raise InputError(
-            f"The excitation alone takes {steps * system.interval:g} s, "
-            f"more than rounds.budget = {config.budget:g}."
-        )
-    for number in range(config.limit):
-        steps += config.episodes * system.steps_in(config.duration_of(number))
-        if steps + lost_steps > budget:
-            return max(number - done, 0)
-    return config.limit - done
-
-
-def best_round(rounds: Sequence[Round]) -> Round:
-    """A scouting round is half trained, and can score well by luck, so it is only a last resort."""
-    return max(rounds, key=lambda entry: (not entry.diverged, not entry.scouting, entry.score))
-
-
-def out_of_patience(rounds: Sequence[Round], patience: int) -> bool:
-    best = best_round(rounds)
-    return not (best.scouting or best.diverged) and rounds[-1].number - best.number >= patience
 
 
 def learn_offline(run: OpenRun, data: Data, experiment: Experiment, keep: Keep) -> ControllerRecord:
@@ -68,19 +44,16 @@ def learn_in_rounds(simulator: Simulator, data: Data, keep: Keep) -> ControllerR
     run, experiment, config = simulator.run, simulator.experiment, simulator.experiment.rounds
 
     def left() -> int:
-        planned = experiment.collect.episodes * experiment.system.steps_in(experiment.collect.duration)
-        planned += sum(
-            config.episodes * experiment.system.steps_in(config.duration_of(r.number)) for r in data.rounds
-        )
-        spent = sum(episode.spent_steps for episode in run.load(data.episodes))
-        return rounds_left(experiment, len(data.rounds), max(spent - planned, 0))
+        extra = config.episodes * simulator.live.goes_on
+        extra += experiment.system.steps_in(config.holding) * simulator.has_steady_start
+        return rounds_left(experiment, len(data.rounds), sum(spent_times(run.load(data.episodes))), extra)
 
     # With one controller there is no choice to spend flow on.
     if left() < 2 or not simulator.live.spec.actions:
         return learn_offline(run, data, experiment, keep)
 
     references, controller, warm_start, candidates = validation_jobs(simulator), None, None, []
-    chosen = None
+    chosen, files, why = None, tuple[str, ...](), "rounds.budget or rounds.limit allowed no further round"
     while not chosen and (remaining := left()):
         number = len(data.rounds)
         # Training leaves a core free for the uncontrolled episodes that validation will need.
@@ -91,11 +64,16 @@ def learn_in_rounds(simulator: Simulator, data: Data, keep: Keep) -> ControllerR
         scouting = config.scouts(number) and (remaining > 1 or config.keep == "last")
         effort = config.effort if scouting else 1.0
         keep(data, surrogate := _refit(run, data, experiment, warm_start if scouting else None, effort))
-        controller = train(run, surrogate.file, data, experiment, controller if scouting else None, effort)
+        # A controller with an observer of its own does not depend on the surrogate's latent axes.
+        lasting = number > 0 and learns_observer(experiment.surrogate.observer, experiment.agent)
+        share = LASTING_EFFORT if lasting and not scouting else effort
+        controller = train(
+            run, surrogate.file, data, experiment, controller if scouting or lasting else None, share
+        )
         candidates.append((controller, surrogate))
 
-        files, warm_start = _deploy(simulator, data, surrogate, controller)
-        data = data.model_copy(update={"on_policy": (*data.on_policy, *files)})
+        made, warm_start = _deploy(simulator, data, surrogate, controller, files)
+        data, files = data.model_copy(update={"on_policy": (*data.on_policy, *made)}), made[: config.episodes]
         entry = judge_round(run, data, experiment, surrogate.file, controller, files, scouting)
         keep(data := data.model_copy(update={"rounds": (*data.rounds, entry)}), surrogate)
         log.info(
@@ -105,9 +83,10 @@ def learn_in_rounds(simulator: Simulator, data: Data, keep: Keep) -> ControllerR
             ". The solver diverged, so actions are now smaller" * entry.diverged,
         )  # fmt: skip
         if config.keep == "best":
-            if not (scouting or entry.diverged) and _meets_goal(experiment, run.load(files)):
-                chosen = entry
+            if not (scouting or entry.diverged) and (met := goal_met(experiment, run.load(files))):
+                chosen, why = entry, met
             elif out_of_patience(data.rounds, config.patience):
+                why = f"{config.patience} more rounds had brought no better controller"
                 break
 
     chosen = chosen or best_round(data.rounds)
@@ -118,7 +97,8 @@ def learn_in_rounds(simulator: Simulator, data: Data, keep: Keep) -> ControllerR
         controller, surrogate = candidates[chosen.number]
         marked = (entry.model_copy(update={"chosen": entry is chosen}) for entry in data.rounds)
         data = data.model_copy(update={"rounds": tuple(marked)})
-    return run.describe(controller, experiment.agent.learner, experiment, data, surrogate)
+    record = run.describe(controller, experiment.agent.learner, experiment, data, surrogate)
+    return record.model_copy(update={"stopped": why})
 
 
 def _refit(
@@ -131,26 +111,33 @@ def _refit(
 
 
 def _deploy(
-    simulator: Simulator, data: Data, surrogate: SurrogateRecord, controller: Feedback
+    simulator: Simulator, data: Data, surrogate: SurrogateRecord, controller: Feedback, last: tuple[str, ...]
 ) -> tuple[tuple[str, ...], str | None]:
-    """A round's episodes and, if the next round scouts, its warm start: the CAE is refitted meanwhile."""
+    """A round's episodes and, if the next round scouts, its warm start: the CAE is refitted meanwhile.
+
+    A flow's episodes go on from the `last` round's, and one more starts from the steady flow.
+    """
     run, experiment, number = simulator.run, simulator.experiment, len(data.rounds)
     config, warm_start = experiment.rounds, None
     explored = SCOUTING_EXPLORED if config.scouts(number) else FULL_EXPLORED
     policy = controller.model_copy(update={"exploration": config.exploration, "explored": explored})
-    jobs = [
-        simulator.training_job(f"round{number + 1}", index, policy, config.duration_of(number))
-        for index in range(config.episodes)
-    ]
+    stage, jobs, holds = f"round{number + 1}", [], simulator.has_steady_start
+    # Where the steady flow is there to explore around, a full round shows its controller undisturbed.
+    main = controller if holds and not config.scouts(number) else policy
+    for index in range(config.episodes):
+        start = last[index] if last and run.load(last)[index].handed_on else None
+        job = simulator.training_job(stage, index, main, config.duration_of(number), start)
+        jobs.append(job.changed(hands_on=simulator.live.goes_on))
+    if holds:
+        gentle = {"exploration": config.exploration / 2, "explored": HOLDING_EXPLORED}
+        jobs.append(
+            simulator.training_job(
+                stage, len(jobs), controller.model_copy(update=gentle), config.holding, STEADY
+            )
+        )
     with run.timed("collect"):
         for job in jobs:
             simulator.executor.anticipate(job)
         if config.scouts(number + 1):
             warm_start = fit(run, data, experiment, surrogate.file, ["cae"], config.effort, warm=True)
         return simulator.simulate(f"Deploying round {number + 1}", jobs), warm_start
-
-
-def _meets_goal(experiment: Experiment, episodes: list[Episode]) -> bool:
-    goal = experiment.rounds.goal
-    ends = [episode_figures(episode, experiment.objective, judged_steps(episode)) for episode in episodes]
-    return bool(goal) and all(abs(end[name]) <= limit for end in ends for name, limit in goal.items())

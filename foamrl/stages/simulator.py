@@ -10,14 +10,16 @@ from foamrl.config import Experiment, Hardware
 from foamrl.config.objective import RewardFunction
 from foamrl.execution.executor import Executor, LocalExecutor
 from foamrl.execution.jobs import Job, code_of
+from foamrl.execution.preparation import measure
 from foamrl.runs.policies import AnyPolicy, Excite
 from foamrl.runs.writing import OpenRun
-from foamrl.storage import seed_of
-from foamrl.systems.calibration import calibrate
+from foamrl.storage import key_of, seed_of
 from foamrl.systems.environments import open_system, settled
 from foamrl.systems.live import LiveSystem
 
 SHOWN_FAILURES = 3
+# Of the budget that the excitation leaves, for the search for the steady flow.
+STEADY_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,14 @@ class Simulator:
     """With every time in seconds."""
     live: LiveSystem
     executor: Executor
+    steady_time: float
 
     def job(
         self,
         name: str,
         policy: Excite | AnyPolicy,
         duration: float,
-        start: float,
+        start: float | str,
         seed: int,
         hardware: Hardware,
     ) -> Job:
@@ -48,14 +51,28 @@ class Simulator:
             steps=system.steps_in(duration),
             start=start,
             seed=seed,
+            base=key_of(self.live.spec.base) if name.startswith("episodes/") else "",
+            steady_time=self.steady_time,
         )
 
-    def training_job(self, stage: str, index: int, policy: Excite | AnyPolicy, duration: float) -> Job:
+    def training_job(
+        self,
+        stage: str,
+        index: int,
+        policy: Excite | AnyPolicy,
+        duration: float,
+        start: float | str | None = None,
+    ) -> Job:
         seed = seed_of(self.experiment.seed, stage, index)
-        start = self.live.training_start(np.random.default_rng(seed))
+        if start is None:
+            start = self.live.training_start(np.random.default_rng(seed))
         # Excitation reads no sensors, and its signal is taken as the actuator's true motion.
         hardware = Hardware() if isinstance(policy, Excite) else self.experiment.hardware
         return self.job(f"episodes/{stage}-{index}", policy, duration, start, seed, hardware)
+
+    @property
+    def has_steady_start(self) -> bool:
+        return bool(self.live.spec.base and self.live.spec.base.steady)
 
     def simulate(self, description: str, jobs: list[Job]) -> tuple[str, ...]:
         """The episode files of the jobs. Those that exist already are not run again."""
@@ -72,9 +89,12 @@ class Simulator:
 
 @contextmanager
 def set_up(
-    run: OpenRun, experiment: Experiment, objective: RewardFunction | None = None
+    run: OpenRun, experiment: Experiment, objective: RewardFunction | None = None, learning: bool = False
 ) -> Iterator[Simulator]:
-    """Install, compile and develop whatever the system still lacks, and see that it starts."""
+    """Install, compile and develop whatever the system still lacks, and see that it starts.
+
+    For `learning` in rounds, a flow's steady state is looked for too.
+    """
     if experiment.executor == "slurm":
         from foamrl.execution.slurm_queue import check_slurm
 
@@ -82,7 +102,9 @@ def set_up(
     with run.timed("set-up"), run.task("Setting up", None):
         live = open_system(experiment.system)
         experiment = settled(experiment, live.spec, objective)
-        calibrate(live)
+        config, excitation = experiment.rounds, experiment.collect.episodes * experiment.collect.duration
+        spare = (config.budget - excitation) * (learning and config.limit > 1)
+        measure(live, experiment.system, steady_time := max(STEADY_SHARE * spare, 0))
     executor: Executor
     if experiment.executor == "slurm":
         from foamrl.execution.slurm import SlurmExecutor
@@ -91,4 +113,4 @@ def set_up(
     else:
         executor = LocalExecutor(run.folder, experiment, live)
     with closing(executor):
-        yield Simulator(run, experiment, live, executor)
+        yield Simulator(run, experiment, live, executor, steady_time)

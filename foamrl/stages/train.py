@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from foamrl.config import Experiment
 from foamrl.control.controller import Controller
 from foamrl.control.latent_system import LatentSystem
@@ -9,6 +11,7 @@ from foamrl.control.learners import train_controller
 from foamrl.errors import InputError
 from foamrl.runs.policies import Feedback
 from foamrl.runs.records import Data, settings_of
+from foamrl.runs.statistics import judged_steps
 from foamrl.runs.writing import OpenRun
 from foamrl.stages.collection import safe_reach
 from foamrl.stages.fit import CODE as FIT_CODE
@@ -18,7 +21,22 @@ from foamrl.stages.machine import machine_of
 from foamrl.storage import code_digest, key_of, seed_of
 from foamrl.surrogate.training import Lesson
 
+# A controller that swings between its limits gets about half as much again, and one that stays there more.
+HEADROOM = 1.7
 CODE = (*FIT_CODE, "control/*.py", "stages/train.py", "systems/objective.py", "systems/hardware.py")
+
+
+def _reach(run: OpenRun, data: Data) -> tuple[float, ...]:
+    """Each actuator's authority, or more where controllers have kept using most of what they had."""
+    episodes = run.load(data.episodes)
+    reach = np.min([episode.spec.authority for episode in episodes], 0)
+    for episode in (episode for episode in run.load(data.on_policy) if episode.steps):
+        end = episode.actions[-judged_steps(episode) :] - episode.spec.rest
+        reach = np.maximum(reach, HEADROOM * np.sqrt(np.mean(end**2, 0)))
+    if mirror := episodes[0].spec.mirror:
+        reach = np.maximum(reach, abs(mirror.actions(reach)))
+    reach = np.minimum(reach, safe_reach(episodes))
+    return () if (reach == 1).all() else tuple(reach.tolist())
 
 
 def train(
@@ -31,7 +49,7 @@ def train(
     pace: float = 1.0,
 ) -> Feedback:
     """A controller trained in the surrogate of that file, on rollouts that start from the data's states."""
-    agent, reach = experiment.agent, safe_reach(run.load(data.episodes))
+    agent, reach = experiment.agent, _reach(run, data)
     origin = {
         "settings": settings_of(experiment, "agent", "objective", "hardware", "seed"),
         "data": data.model_dump(include={"excitation", "on_policy"}),

@@ -4,7 +4,8 @@ import logging
 import math
 from statistics import fmean
 
-from foamrl.config import Hardware, load_experiment
+from foamrl.config import Flow, Hardware
+from foamrl.config.experiment import MAX_EPISODE_STEPS
 from foamrl.errors import InputError
 from foamrl.execution.jobs import Job
 from foamrl.report.summary import Results
@@ -15,6 +16,7 @@ from foamrl.runs.verdict import NEGLIGIBLE
 from foamrl.stages.simulator import Simulator
 from foamrl.storage import code_digest, key_of, seed_of
 from foamrl.systems.episode import DIVERGED
+from foamrl.systems.settling import Settling
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +26,7 @@ CODE = ("runs/results.py", "runs/statistics.py", "runs/verdict.py", "systems/obj
 def validation_jobs(simulator: Simulator, controller: AnyPolicy = OpenLoop()) -> list[Job]:
     """By default the uncontrolled reference, which depends on neither seed nor hardware."""
     experiment, still = simulator.experiment, controller == OpenLoop()
-    return [
+    jobs = [
         simulator.job(
             f"validation/{'uncontrolled' if still else 'controlled'}-{index}",
             controller,
@@ -35,6 +37,13 @@ def validation_jobs(simulator: Simulator, controller: AnyPolicy = OpenLoop()) ->
         )
         for index, start in enumerate(simulator.live.validation_starts(experiment.validation.episodes))
     ]
+    config, system = experiment.validation, experiment.system
+    # A table of actions has an end.
+    if still or config.extension == 1 or controller.kind == "table" or not isinstance(system, Flow):
+        return jobs
+    settling = Settling(least=jobs[0].steps, window=system.steps_in(config.window))
+    most = min(round(config.extension * settling.least), MAX_EPISODE_STEPS)
+    return [job.changed(steps=most, settling=settling) for job in jobs]
 
 
 def validate(simulator: Simulator, number: int, keep_case: bool = False) -> Results:
@@ -68,16 +77,20 @@ def validate(simulator: Simulator, number: int, keep_case: bool = False) -> Resu
         "validation_time": sum(e.spent_steps for e in episodes.values()) * live.spec.control_interval,
         "divergences": results["divergences"] + divergences(episodes),
         "conditions": conditions,
-        "changes": changes(settings_of(load_experiment(record.experiment), *CONDITIONS), conditions),
+        "changes": changes(settings_of(record.restored(), *CONDITIONS), conditions),
         "versions": live.versions | results["versions"],
         "folder": folder,
         "case": f"{folder}/case" if (run.folder / folder / "case").exists() else None,
     }
     if not any(episode.ending == DIVERGED for episode in run.load(files)):
-        results |= comparison(still, controlled, experiment.objective, config.window)
+        results |= comparison(still, controlled, experiment.objective, config)
         results["rivals"] = _rivals(simulator, results)
-    if not any(key.startswith("system") for key in results["changes"]) and _is_another(simulator, results):
+    base = run.load(record.data.episodes[:1])[0].spec.base if record.data.episodes else None
+    same_system = not any(key.startswith("system") for key in results["changes"])
+    if same_system and _is_another(simulator, results):
         results["changes"] = {"system": "its files or its solver have changed", **results["changes"]}
+    elif same_system and base and base.steady and results["validated"]:
+        results["steady"] = dict(zip(live.spec.quantities, base.steady, strict=True))
     return results
 
 
@@ -118,6 +131,6 @@ def _rivals(simulator: Simulator, results: Results) -> list[dict[str, float]]:
     for other in run.all_results():
         if other["number"] != results["number"] and trial(other) == trial(results):
             episodes = run.load(other["controlled"]["files"])
-            figures = figures_of(episodes, experiment.objective, experiment.validation.window)
+            figures = figures_of(episodes, experiment.objective, experiment.validation)
             scores[other["number"]] = {name: fmean(f[name] for f in figures) for name in (measure, "return")}
     return [{"number": number, **score} for number, score in scores.items()]

@@ -59,10 +59,21 @@ class Dataset:
     """[rows, 2 * known]: the action and signals a step ago, then the last action and the present signals."""
     step: Tensor
     """[rows]: how many whole states of the same episode come before. Negative where it is not whole."""
+    weights: Tensor
+    """[rows]: the factor on each state's error."""
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode], device: torch.device, embedding: int = 1) -> Self:
-        """Without a field, the last `embedding` readings of each sensor stand in for the snapshot."""
+    def of(
+        cls,
+        episodes: Sequence[Episode],
+        device: torch.device,
+        embedding: int = 1,
+        units: np.ndarray | float = 1.0,
+    ) -> Self:
+        """Without a field, the last `embedding` readings of each sensor stand in for the snapshot.
+
+        What is known at each step is divided by `units`.
+        """
 
         def rows(arrays: list[np.ndarray]) -> Tensor:
             return torch.from_numpy(np.concatenate(arrays, dtype=np.float32)).to(device)
@@ -74,13 +85,14 @@ class Dataset:
             else sliding_window_view(np.pad(episode.sensors, ((past, 0), (0, 0)), "edge"), embedding, 0)
             for episode in episodes
         ]
-        known = [episode.known for episode in episodes]
+        known = [episode.known / units for episode in episodes]
         return cls(
             fields=Snapshots(fields, device),
             time=rows([episode.time for episode in episodes]),
             sensors=rows([episode.sensors for episode in episodes]),
             quantities=rows([episode.quantities for episode in episodes]),
             ramp=rows([np.hstack([np.vstack([now[:1], now[:-1]]), now]) for now in known]),
+            weights=torch.ones(sum(episode.steps + 1 for episode in episodes), device=device),
             step=torch.cat([torch.arange(episode.steps + 1, device=device) - past for episode in episodes]),
         )
 

@@ -76,7 +76,9 @@ class Recurrent(Dynamics):
         self.bound.copy_(2 * latents.abs().amax(0))
         if not self.cells or not (lesson.warm or lesson.plain):
             now, following = data.windows(2).T
-            self._start_from_least_squares(latents[now], data.ramp[following], latents[following])
+            self._start_from_least_squares(
+                latents[now], data.ramp[following], latents[following], data.weights[following]
+            )
         if self.cells:
             optimise(self, loss, self.config, lesson)
 
@@ -97,11 +99,13 @@ class Recurrent(Dynamics):
         return (latent + change).clamp(-self.bound, self.bound), (output, cell)
 
     @torch.no_grad()
-    def _start_from_least_squares(self, latent: Tensor, ramp: Tensor, following: Tensor) -> None:
+    def _start_from_least_squares(
+        self, latent: Tensor, ramp: Tensor, following: Tensor, weights: Tensor
+    ) -> None:
         """Begin as the best linear or quadratic model. Arguments are [samples, size]."""
         paired = 0 if self.pairs is None else latent.shape[1]
         weight, bias, pairs = quadratic_ridge(
-            torch.cat([latent, ramp], 1), following - latent, paired, self.config.ridge
+            torch.cat([latent, ramp], 1), following - latent, paired, self.config.ridge, weights
         )
         if self.pairs is not None:
             self.pairs.copy_(pairs.T)

@@ -19,6 +19,23 @@ from foamrl.surrogate.training import Lesson, draw, misfit, optimise
 
 # Most snapshots that POD modes and linear readouts are solved from.
 POD_SNAPSHOTS = 2048
+# The motion, as a share of the shedding's, below which errors count no more than they do there.
+FLOOR = 0.1
+
+
+def relative_weights(surrogate: Surrogate, data: Dataset) -> Tensor:
+    """[rows]: large where the flow changes little, so that errors count relative to its motion there.
+
+    A controller ends by holding a flow whose motion is a small part of the shedding's.
+    """
+    now, following = data.windows(2).T
+    moved = surrogate.chunked(
+        lambda a, b: (data.fields[a] - data.fields[b])[:, :2].flatten(1).norm(dim=1), now, following
+    )
+    speed = torch.zeros_like(data.time)
+    speed[now], speed[following] = moved, moved
+    weights = 1 / (speed / moved.quantile(0.9) + FLOOR)
+    return weights / weights.min()
 
 
 class Fitting:
@@ -27,6 +44,9 @@ class Fitting:
     def __init__(self, surrogate: Surrogate, data: Dataset, hardware: Hardware) -> None:
         self.model, self.config, self.data, self.hardware = surrogate, surrogate.config, data, hardware
         self.rows = data.rows
+        if surrogate.spec.base:
+            self.data = replace(data, weights=relative_weights(surrogate, data))
+        self.weights = self.data.weights
 
     @cached_property
     def features(self) -> Tensor:
@@ -53,7 +73,11 @@ class Fitting:
         def loss(rows: Tensor) -> Tensor:
             assert isinstance(cae, Cae)
             fields, known = self._fields(rows), self.data.known[rows]
-            return lesson.error(cae.decode(cae.encode(fields, known), known, corrected=False), fields)
+            return lesson.error(
+                cae.decode(cae.encode(fields, known), known, corrected=False),
+                fields,
+                self.weights[rows],
+            )
 
         cae, lesson = self.model.cae, replace(lesson, plain=self.config.plain)
         sample = self.data.fields.thinned(self.rows, POD_SNAPSHOTS)
@@ -70,12 +94,14 @@ class Fitting:
         def loss(rows: Tensor) -> Tensor:
             features, known = self.features[rows], self.data.known[rows]
             return lesson.error(
-                fae.decode(fae.encode(features, known), known) / fae.scale, features / fae.scale
+                fae.decode(fae.encode(features, known), known) / fae.scale,
+                features / fae.scale,
+                self.weights[rows],
             )
 
         fae, lesson = self.model.fae, replace(lesson, plain=self.config.plain)
         if fae.encoder.linear is not None:
-            fae.start_from_pca(self.features, self.data.known, keep_axes=lesson.warm)
+            fae.start_from_pca(self.features, self.data.known, lesson.warm, self.weights, self.data.step)
         elif not lesson.warm:
             fae.fit_scale(self.features)
         if "fae" in self.config.encoder:
@@ -102,14 +128,18 @@ class Fitting:
             return observer.history(readings, self.data.known[windows[:, -config.history :]])
 
         def loss(windows: Tensor) -> Tensor:
-            return misfit(observer.network(seen(windows)), self.latents[windows[:, -1]])
+            return misfit(
+                observer.network(seen(windows)), self.latents[windows[:, -1]], self.weights[windows[:, -1]]
+            )
 
         observer, config = self.model.observer, self.config.observer
         random = lesson.generator(self.rows.device)
         observer.history.scaling.load_state_dict(self.model.sensor_scaling.state_dict())
         spread = self.model.sensor_scaling.spread
         windows = self.data.windows(config.history + self.hardware.delay)
-        observer.network.solve(seen(windows), self.latents[windows[:, -1]])
+        observer.network.solve(
+            seen(windows), self.latents[windows[:, -1]], weights=self.weights[windows[:, -1]]
+        )
         self._train(observer, loss, windows, config, lesson)
 
     def dynamics(self, lesson: Lesson, heads: bool = True) -> None:
@@ -122,14 +152,17 @@ class Fitting:
             ahead = rows[config.warm_up + 1 :]
             # From [time, members, batch] to [rollouts, time].
             latents, ahead = latents.flatten(1, 2).transpose(0, 1), ahead.flatten(1, 2).T
-            error = lesson.error(latents, self.latents[ahead])
+            weights = self.weights[ahead].amin(1)
+            error = lesson.error(latents, self.latents[ahead], weights)
             if lesson.plain or not heads:
                 return error
             inputs = torch.cat([latents, self.data.ramp[ahead]], -1)
             return (
                 error
-                + misfit(self.model.reward_head(self.model.with_moments(inputs)), self.quantities[ahead])
-                + misfit(self.model.sensor_head(inputs), self.sensors[ahead])
+                + misfit(
+                    self.model.reward_head(self.model.with_moments(inputs)), self.quantities[ahead], weights
+                )
+                + misfit(self.model.sensor_head(inputs), self.sensors[ahead], weights)
             )
 
         model, config, random = self.model.dynamics, self.config.dynamics, lesson.generator(self.rows.device)
@@ -141,9 +174,13 @@ class Fitting:
         return self.model.field_scaling(self.data.fields[rows])
 
     def _regress(self, head: Regressor, inputs: Tensor, targets: Tensor, lesson: Lesson) -> None:
-        head.solve(inputs, targets, 1e-5)
+        head.solve(inputs, targets, 1e-5, weights=self.weights)
         self._train(
-            head, lambda rows: misfit(head(inputs[rows]), targets[rows]), self.rows, self.config.heads, lesson
+            head,
+            lambda rows: misfit(head(inputs[rows]), targets[rows], self.weights[rows]),
+            self.rows,
+            self.config.heads,
+            lesson,
         )
 
     def _train(

@@ -58,7 +58,10 @@ class Surrogate(nn.Module):
         self.field_scaling = Scaling([len(grid.channels), *grid.shape])
         self.sensor_scaling = Scaling([len(spec.sensors)])
         self.quantity_scaling = Scaling([len(spec.quantities)])
-        paired = (latent + 2 * known) * config.dynamics.quadratic
+        paired, unpaired = (latent + 2 * known) * config.dynamics.quadratic, 0
+        if spec.base and not paired:
+            # An actuator's power is nearly a quadratic form in both ends of its ramp.
+            paired, unpaired = 2 * known, latent
         if config.heads.moments and (len(grid.shape), len(grid.channels)) != (1, 1):
             raise InputError("surrogate.heads.moments needs a 1-D field with one channel.")
         with seeded(seed):
@@ -70,6 +73,7 @@ class Surrogate(nn.Module):
                 config.heads.hidden,
                 len(spec.quantities),
                 paired=paired,
+                unpaired=unpaired,
             )
             self.dynamics = DYNAMICS[config.dynamics.kind](latent, known, config.dynamics)
             self.observer = Observer(spec, latent, config.observer)
@@ -85,7 +89,7 @@ class Surrogate(nn.Module):
         return self.sensor_scaling.mean.device
 
     def dataset(self, episodes: Sequence[Episode]) -> Dataset:
-        return Dataset.of(episodes, self.device, self.config.embedding)
+        return Dataset.of(episodes, self.device, self.config.embedding, self.spec.known_units)
 
     def chunked(self, network: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
         """Apply what reads or makes snapshots to a long batch, in bounded memory."""

@@ -34,10 +34,13 @@ def halved(shape: Sequence[int], times: int) -> tuple[int, ...]:
     return tuple(math.ceil(points / 2**times) for points in shape)
 
 
-def ridge(inputs: Tensor, targets: Tensor, penalty: float = 1e-3) -> tuple[Tensor, Tensor]:
-    """Weight [outputs, inputs] and bias of the least-squares map from inputs to targets."""
-    middle, level = inputs.double().mean(0), targets.double().mean(0)
-    x, y = inputs - middle, targets - level
+def ridge(
+    inputs: Tensor, targets: Tensor, penalty: float = 1e-3, weights: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Weight [outputs, inputs] and bias of the least-squares map. `weights` multiply each sample's error."""
+    scale = inputs.new_ones(len(inputs), 1).double() if weights is None else weights.double()[:, None]
+    middle, level = ((values * scale**2).sum(0) / (scale**2).sum() for values in (inputs, targets))
+    x, y = (inputs - middle) * scale, (targets - level) * scale
     # Both forms give the same weights. The smaller Gram matrix is never larger than the inputs.
     wide = len(x) < x.shape[1]
     gram = x @ x.T if wide else x.T @ x
@@ -52,11 +55,21 @@ def products(values: Tensor) -> Tensor:
 
 
 def quadratic_ridge(
-    inputs: Tensor, targets: Tensor, paired: int, penalty: float
+    inputs: Tensor,
+    targets: Tensor,
+    paired: int,
+    penalty: float,
+    weights: Tensor | None = None,
+    unpaired: int = 0,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """As `ridge`, and third the weight on `products` of the first `paired` inputs."""
+    """As `ridge`, and third the weight on `products` of the `paired` inputs that follow `unpaired`."""
     first, second = torch.triu_indices(paired, paired, device=inputs.device)
-    weight, bias = ridge(torch.cat([inputs, inputs[:, first] * inputs[:, second]], 1), targets, penalty)
+    weight, bias = ridge(
+        torch.cat([inputs, inputs[:, unpaired + first] * inputs[:, unpaired + second]], 1),
+        targets,
+        penalty,
+        weights,
+    )
     pairs = weight.new_zeros(len(weight), paired * paired)
     pairs[:, first * paired + second] = weight[:, inputs.shape[1] :]
     return weight[:, : inputs.shape[1]], bias, pairs
@@ -88,7 +101,7 @@ class Regressor(nn.Module):
     The linear part is solved for before training, so the MLP learns only what is nonlinear, and the
     model extrapolates sensibly towards states that a better controller will reach.
     `side` more inputs join after the first hidden layer.
-    The products of the first `paired` inputs count as linear.
+    The products of `paired` inputs, from the one with the index `unpaired` on, count as linear.
     """
 
     pairs: Tensor | None
@@ -101,9 +114,10 @@ class Regressor(nn.Module):
         side: int = 0,
         plain: bool = False,
         paired: int = 0,
+        unpaired: int = 0,
     ) -> None:
         super().__init__()
-        self._paired = paired
+        self._paired, self._unpaired = paired, unpaired
         self.register_buffer("pairs", torch.zeros(outputs, paired**2) if paired else None)
         self.linear = None if plain else nn.Linear(inputs, outputs)
         self.correction = mlp([inputs, *hidden, outputs], nn.SELU if plain else nn.SiLU)
@@ -119,19 +133,24 @@ class Regressor(nn.Module):
         correction = self._correct(inputs, side)
         if self.pairs is not None:
             # With few outputs this order is far cheaper than forming the products.
-            first = inputs[..., : self._paired]
+            first = inputs[..., self._unpaired : self._unpaired + self._paired]
             halves = (first @ self.pairs.view(-1, self._paired).T).unflatten(-1, (-1, self._paired))
             correction = correction + (halves * first[..., None, :]).sum(-1)
         return correction if self.linear is None else self.linear(inputs) + correction
 
     @torch.no_grad()
     def solve(
-        self, inputs: Tensor, targets: Tensor, penalty: float = 1e-3, side: Tensor | None = None
+        self,
+        inputs: Tensor,
+        targets: Tensor,
+        penalty: float = 1e-3,
+        side: Tensor | None = None,
+        weights: Tensor | None = None,
     ) -> None:
         """Refit the linear part to what the MLP leaves."""
         assert self.linear is not None
         weight, bias, pairs = quadratic_ridge(
-            inputs, targets - self._correct(inputs, side), self._paired, penalty
+            inputs, targets - self._correct(inputs, side), self._paired, penalty, weights, self._unpaired
         )
         if self.pairs is not None:
             self.pairs.copy_(pairs)

@@ -35,8 +35,8 @@ class Lesson:
     plain: bool = False
     """Whether to train as the paper does: on the mean squared error, at a constant rate."""
 
-    def error(self, predicted: Tensor, true: Tensor) -> Tensor:
-        return nn.functional.mse_loss(predicted, true) if self.plain else misfit(predicted, true)
+    def error(self, predicted: Tensor, true: Tensor, weights: Tensor | None = None) -> Tensor:
+        return nn.functional.mse_loss(predicted, true) if self.plain else misfit(predicted, true, weights)
 
     def steps(self, training: Training) -> int:
         return math.ceil(training.steps * self.effort)
@@ -77,13 +77,14 @@ def threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def misfit(predicted: Tensor, true: Tensor) -> Tensor:
+def misfit(predicted: Tensor, true: Tensor, weights: Tensor | None = None) -> Tensor:
     """The mean over samples, the first axis, of each one's RMS error.
 
     The paper's mean square would spend the model on large oscillations. A controller that works
     keeps the flow where they are small, so that is where errors must be smallest.
     """
-    return ((predicted - true).square().flatten(1).mean(1) + 1e-4).sqrt().mean()
+    squares = (predicted - true).square().flatten(1).mean(1)
+    return ((squares if weights is None else squares * weights**2) + 1e-4).sqrt().mean()
 
 
 def draw(rows: Tensor, shape: Sequence[int], random: torch.Generator) -> Tensor:

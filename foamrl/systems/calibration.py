@@ -1,5 +1,6 @@
-"""How much each sensor varies without control, which is the unit of `hardware.noise`."""
+"""How much a system varies without control: the unit of `hardware.noise`, and of an actuator's effect."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,30 +13,43 @@ PERIODS = 3
 WAIT_SECONDS = 6 * 3600
 
 
-def calibrate(live: LiveSystem) -> None:
-    """Put the spread in the system's spec, and count the time that it takes as part of the spin-up."""
-    steps = live.spec.steps_in(PERIODS)
+@dataclass(frozen=True)
+class Uncontrolled:
+    spread: np.ndarray
+    """Each sensor's standard deviation."""
+    field_spread: np.ndarray
+    """That of each value of the snapshot."""
+    quantities: np.ndarray
+    """[steps, quantities]"""
 
-    def measure() -> np.ndarray:
-        readings = []
+
+def calibrate(live: LiveSystem) -> Uncontrolled:
+    """Put the spread in the system's spec, and count the time that it takes as part of the spin-up."""
+    spec, steps = live.spec, live.spec.steps_in(PERIODS)
+
+    def measure() -> Uncontrolled:
+        readings, infos = [], []
         with live.environment(Objective(), steps) as env:
             env.reset(seed=0)
             for _ in range(steps):
-                observation, _, terminated, truncated, _ = env.step(live.spec.rest)
-                readings.append(observation[: len(live.spec.sensors)])
+                observation, _, terminated, truncated, info = env.step(spec.rest)
+                readings.append(observation[: len(spec.sensors)])
+                infos.append(info)
                 if terminated or truncated:
                     break
-        return np.std(readings, 0)
+        quantities = np.array([[info[name] for name in spec.quantities] for info in infos])
+        return Uncontrolled(np.std(readings, 0), np.std([info["field"] for info in infos], 0), quantities)
 
     def write(path: Path) -> None:
-        np.save(path, measure())
+        np.savez(path, **vars(measure()))
 
     # Only a system that needs a spin-up is slow enough for this to be worth keeping.
     if live.spin_up_time:
-        path = cache_folder() / "spreads" / f"{key_of(live.key, live.code, steps)}.npy"
+        path = cache_folder() / "measured" / f"{key_of(live.key, live.code, steps)}.npz"
         make_once(path, write, WAIT_SECONDS)
-        spread = np.load(path)
+        found = Uncontrolled(**np.load(path))
     else:
-        spread = measure()
-    live.spec = live.spec.model_copy(update={"spread": tuple(spread.tolist())})
-    live.spin_up_time += steps * live.spec.control_interval
+        found = measure()
+    live.spec = spec.model_copy(update={"spread": tuple(found.spread.tolist())})
+    live.spin_up_time += steps * spec.control_interval
+    return found

@@ -45,6 +45,8 @@ class Episode:
     substeps: int = 1
     """The factor by which the system's time step was divided."""
     divergence: Divergence | None = None
+    handed_on: bool = False
+    """Whether one more step, to rest, gave a state for another episode to start from."""
 
     @property
     def steps(self) -> int:
@@ -57,7 +59,7 @@ class Episode:
     @property
     def spent_steps(self) -> int:
         """All that were simulated to make it."""
-        return self.steps + (self.divergence.lost_steps if self.divergence else 0)
+        return self.steps + self.handed_on + (self.divergence.lost_steps if self.divergence else 0)
 
     @property
     def known(self) -> np.ndarray:

@@ -17,9 +17,10 @@ from foamrl.foam.case import make_replayable
 from foamrl.foam.code import digest_of_code
 from foamrl.foam.developed import STARTS, develop
 from foamrl.foam.dictionaries import FOREVER, in_space
+from foamrl.foam.folders import is_state
 from foamrl.foam.installation import openfoam
 from foamrl.storage import atomic, key_of, naming_full_disk, scratch_folder
-from foamrl.systems.live import LiveEnv, LiveSystem, Measurement
+from foamrl.systems.live import STEADY, LiveEnv, LiveSystem, Measurement
 from foamrl.systems.spec import Action, Grid, Spec
 
 # Phases of one shedding period. Validation starts are ordered so that the first few lie far apart.
@@ -40,7 +41,8 @@ CODE = (
 class FlowSystem(LiveSystem):
     """A start is a phase of the developed flow, from 0 to 31."""
 
-    substeps = (1, 2, 4)
+    substeps, goes_on = (1, 2, 4), True
+    steady_state: Path | None = None
 
     def __init__(self, flow: Flow) -> None:
         self.developed = develop(openfoam(), flow)
@@ -103,13 +105,21 @@ class FlowEnv(LiveEnv):
 
     def begin(self, options: dict[str, Any]) -> Measurement:
         start = options.pop("start", self._live.training_start(self.np_random))
-        if options or start not in range(STARTS):
+        if isinstance(start, Path) and not options:
+            state, self.start = next(start.iterdir()), f"the end of {start.name}"
+        elif start == STEADY and self._live.steady_state and not options:
+            state, self.start = self._live.steady_state, "the steady flow"
+        elif start in range(STARTS) and not options:
+            state, self.start = (
+                self._live.developed.state(int(start)),
+                f"phase {int(start)} of the developed flow",
+            )
+        else:
             raise InputError(f"The only option of reset is 'start', a whole number from 0 to {STARTS - 1}.")
         self.close()
-        self.start = f"phase {int(start)} of the developed flow"
         flow, case, keep = self.flow, self._live.developed.case, self._keep_case is not None
         self._work = self._held.enter_context(scratch_folder())
-        self._state = self._live.developed.state(int(start))
+        self._state = state
         write_interval = math.ceil(self.steps / KEPT_FOLDERS) * flow.control_interval if keep else FOREVER
         with naming_full_disk(self._work):
             case.stage(self._work, flow, self._state, write_interval, text=keep, substeps=self._substeps)
@@ -122,6 +132,16 @@ class FlowEnv(LiveEnv):
         self.solver.advance(values)
         self._driven.append(self.solver.actuators)
         return self._measurement(self.solver)
+
+    def save_end(self, folder: Path) -> None:
+        assert self.solver is not None
+        self.solver.advance(output=True)
+        self.solver.write()
+        self.solver.close()
+        self.solver.reconstruct()
+        end = max(filter(is_state, self._work.iterdir()), key=lambda path: float(path.name))
+        with atomic(folder) as draft:
+            shutil.copytree(end, draft / end.name)
 
     def abort(self) -> None:
         if solver := self.solver:

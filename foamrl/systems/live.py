@@ -15,6 +15,8 @@ from foamrl.systems.objective import reward
 from foamrl.systems.spec import Spec
 
 NO_FIELD = np.zeros(0, np.float32)
+STEADY = "steady"
+"""As the start of an episode: the steady flow."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class LiveEnv(gymnasium.Env[np.ndarray, np.ndarray], ABC):
     @abstractmethod
     def advance(self, values: np.ndarray) -> Measurement:
         """One control interval, with the action in the actuators' units."""
+
+    def save_end(self, folder: Path) -> None:
+        """Take one more step, to rest, and write the state as a start. Only where the system `goes_on`."""
+        raise NotImplementedError
 
     def abort(self) -> None:
         """From another thread, make a long step fail at once."""
@@ -94,6 +100,8 @@ class LiveSystem(ABC):
     solver: str
     """What controllers are validated in, as in "Validated in pimpleFoam"."""
     spin_up_time = 0.0
+    goes_on = False
+    """Whether an episode can start where another ended."""
     substeps: tuple[int, ...] = (1,)
     """The factors by which its time step can be divided, to be tried in turn if an episode diverges."""
 

@@ -27,6 +27,20 @@ class Policy(Protocol):
     def act(self, observation: np.ndarray) -> np.ndarray: ...
 
 
+class Playback:
+    """A policy that ignores the sensors and plays `actions`, [steps, actions]."""
+
+    def __init__(self, actions: np.ndarray) -> None:
+        self._actions = actions.astype(np.float32)
+        self.reset()
+
+    def reset(self) -> None:
+        self._rest = iter(self._actions)
+
+    def act(self, observation: np.ndarray) -> np.ndarray:
+        return next(self._rest)
+
+
 class Recorder(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
     """Hands each finished episode to `keep`, whoever drives the environment."""
 
@@ -52,10 +66,10 @@ class Recorder(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
             self._keep(self._episode("terminated" if terminated else TIME_LIMIT))
         return observation, float(reward), terminated, truncated, info
 
-    def keep_unfinished(self, fewest: int) -> None:
+    def keep_unfinished(self, fewest: int, ending: str = "stopped") -> None:
         """Hand over an episode that was left in the middle, if it has more steps than these."""
         if len(self._actions) > fewest:
-            self._keep(self._episode("stopped"))
+            self._keep(self._episode(ending))
 
     def _up_to(self, error: DivergedError, action: np.ndarray) -> Episode:
         """The last period before a blow-up is no longer physical, so it is left out."""
@@ -97,18 +111,22 @@ def rollout(
     tick: Tick = no_tick,
     *,
     may_diverge: bool = False,
+    enough: Callable[[dict[str, Any]], bool] | None = None,
     **reset: Any,
 ) -> Episode:
     """One episode from `env.reset(**reset)`. It records true readings and the actuator's true motion.
 
     With `may_diverge`, a blow-up is no error: the episode ends there and says so.
+    It also ends once `enough`, which is shown each step's `info`, is true.
     """
     finished: list[Episode] = []
-    env = with_hardware(Recorder(env, finished.append), hardware)
+    env = with_hardware(recorder := Recorder(env, finished.append), hardware)
     observation, _ = env.reset(**reset)
     policy.reset()
     with suppress(DivergedError) if may_diverge else nullcontext():
         while not finished:
-            observation, *_ = env.step(policy.act(observation))
+            observation, *_, info = env.step(policy.act(observation))
             tick()
+            if enough and enough(info) and not finished:
+                recorder.keep_unfinished(0, "settled")
     return finished[0]

@@ -46,6 +46,38 @@ class Grid(BaseModel, frozen=True):
         return [np.linspace(*ends, points) for ends, points in zip(self.extent, self.shape, strict=True)]
 
 
+class Reflection(BaseModel, frozen=True):
+    """Value k of a mirror image is `signs[k]` times value `sources[k]` of the original."""
+
+    sources: tuple[int, ...]
+    signs: tuple[float, ...]
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return values[..., list(self.sources)] * np.array(self.signs, values.dtype)
+
+
+class Mirror(BaseModel, frozen=True):
+    """The symmetry of a flow about the middle of its snapshots' second axis."""
+
+    sensors: Reflection
+    actions: Reflection
+    quantities: Reflection
+
+
+class BaseFlow(BaseModel, frozen=True):
+    """What the steady flow, and pulses of the actuators on it, have shown."""
+
+    time: float
+    """The flow that this took, with an iteration of the steady solver as a time step."""
+    steady: tuple[float, ...] = ()
+    """The quantities of the steady flow. Empty if it was not found, and then the rest is too."""
+    shedding: tuple[tuple[float, ...], ...] = ()
+    """The quantities over a few periods without control."""
+    authority: tuple[float, ...] = ()
+    """For each action, the amplitude that moves the flow about as much as it moves by itself; at most 1."""
+    mirror: Mirror | None = None
+
+
 class Spec(BaseModel, frozen=True):
     sensors: tuple[str, ...]
     actions: tuple[Action, ...]
@@ -63,6 +95,20 @@ class Spec(BaseModel, frozen=True):
     """Whether a reading is the sensor's mean over the last control interval, not its value at the end."""
     spread: tuple[float, ...] = ()
     """Each sensor's standard deviation without control, where it has been measured."""
+    base: BaseFlow | None = None
+
+    @property
+    def authority(self) -> np.ndarray:
+        """[actions]: the unit of excitation and exploration, and of the actions that networks are given."""
+        return np.array((self.base and self.base.authority) or [1] * len(self.actions), np.float32)
+
+    @property
+    def known_units(self) -> np.ndarray:
+        return np.concatenate([self.authority, np.ones(len(self.signals), np.float32)])
+
+    @property
+    def mirror(self) -> Mirror | None:
+        return self.base.mirror if self.base else None
 
     @property
     def known(self) -> int:

@@ -16,7 +16,7 @@ from foamrl.commands import judging, learning
 from foamrl.runs.folder import RunFolder
 from foamrl.runs.records import Round
 from foamrl.runs.writing import open_run
-from foamrl.stages.rounds import best_round, out_of_patience, rounds_left
+from foamrl.stages.stopping import best_round, out_of_patience, rounds_left
 from foamrl.systems.flow import TRAINING_STARTS, VALIDATION_STARTS
 
 
@@ -47,15 +47,21 @@ def test_the_results_are_what_the_loaded_controller_does_in_the_solver(finished_
 def test_all_flow_is_counted_and_the_best_round_is_kept(finished_run):
 
     results, files = results_of(finished_run), list(finished_run.glob("episodes/*.h5"))
-    assert results["real_steps"] == sum(foamrl.load_episode(file).steps for file in files) == 250
-    assert results["real_time"] == 10
+    episodes = {file.name.rsplit("-", 2)[0]: foamrl.load_episode(file) for file in files}
+    # One more step hands each round's flow on to the next.
+    assert results["real_steps"] == sum(e.steps for e in episodes.values()) + len(results["rounds"])
+    # The steady solve, in time steps of 1/150 s, and a period each with and without a pulse.
+    iterations = (results["real_time"] - 0.04 * (results["real_steps"] + 18)) * 150
+    assert iterations % 50 == pytest.approx(1) and 100 < iterations < 500
+    assert results["real_time"] <= results["learning"]["rounds"]["budget"]
     jobs = {file.name: json.loads(h5py.File(file).attrs["origin"]) for file in files}
-    assert all(job["start"] in TRAINING_STARTS for job in jobs.values())
-    assert {foamrl.load_episode(file).start for file in files} == {
-        f"phase {job['start']} of the developed flow" for job in jobs.values()
-    }
+    starts = {name: episode.start.rsplit("-", 2)[0] for name, episode in episodes.items()}
+    assert int(starts["excitation-0"].split()[1]) in TRAINING_STARTS
+    assert int(starts["round1-0"].split()[1]) in TRAINING_STARTS
+    assert (starts["excitation-1"], starts["round2-0"]) == ("the steady flow", "the end of round1-0")
+    assert starts["round1-1"] == starts["round2-1"] == "the steady flow"
     best = max(results["rounds"], key=lambda entry: (not entry["scouting"], entry["score"]))
-    (job,) = (job for name, job in jobs.items() if name.startswith(f"round{best['number'] + 1}-"))
+    (job,) = (job for name, job in jobs.items() if name.startswith(f"round{best['number'] + 1}-0"))
     assert best["chosen"] and job["policy"]["digest"] == results["controller"]["digest"]
 
 
@@ -100,7 +106,7 @@ def test_after_ctrl_c_no_solver_is_left_and_the_run_resumes_to_the_same_result(
         assert "Traceback" not in python.stderr.read()
     assert not any(map(alive, running))
     finished = stamps(folder)
-    assert all(foamrl.load_episode(folder / file).steps == 50 for file in finished)
+    assert all(foamrl.load_episode(folder / file).ending == "time limit" for file in finished)
 
     resumed, straight = (
         foamrl.run("cylinder", folder, overrides={"workers": 1}, quick=True),
@@ -156,20 +162,27 @@ def test_one_round_is_offline_and_the_field_reward_trains(run_copy):
     small = {"reward": "field", "estimator": {"channels": [4, 4, 4], "hidden": [8]}}
     overrides = {"rounds.limit": 1, "surrogate": small, "agent.gradient": {"steps": 2, "batch": 2}}
     results = foamrl.run(run_copy, overrides=overrides)
-    assert (results["real_time"], results["rounds"]) == (4, [])
+    assert (results["real_time"], results["rounds"]) == (pytest.approx(2 * 2.12), [])
     assert "estimator_cd" in results["surrogate_errors"]
+
+
+def test_a_larger_budget_goes_on_from_where_the_run_stopped(run_copy):
+    before, results = stamps(run_copy), results_of(run_copy)
+    more = foamrl.run(run_copy, overrides={"rounds.budget": results["real_time"] + 3})
+    assert before.items() <= stamps(run_copy).items()
+    assert more["training"][:-2] == results["training"] and len(more["rounds"]) == len(results["rounds"]) + 1
 
 
 def test_rounds_stop_at_their_goal(run_copy):
     results = foamrl.run(
         run_copy, overrides={"rounds.scouting": [], "rounds.goal": {"cl_std": 10, "cl_mean": 10}}
     )
-    assert (len(results["rounds"]), results["real_time"]) == (1, 6)
+    assert len(results["rounds"]) == 1 and results["stopped"] == "the real flow had met rounds.goal"
 
 
 def test_rounds_stop_when_improvement_ends(run_copy):
     # A policy that does not move from its first weights differs between rounds by chance alone.
-    idle = {"rounds": {"patience": 1, "budget": 40}, "agent.gradient": {"steps": 1, "rate": 1e-9}}
+    idle = {"rounds": {"patience": 1, "budget": 30}, "agent.gradient": {"steps": 1, "rate": 1e-9}}
     rounds = foamrl.run(run_copy, overrides=idle)["rounds"]
     scores = [entry["score"] for entry in rounds if not entry["scouting"]]
     assert scores[:-1] == sorted(scores[:-1]) and scores[-1] < scores[-2]
@@ -189,12 +202,9 @@ def test_rounds_never_pass_the_budget():
         "rounds": {"budget": 21, "scouting": [2], "duration": 4, "episodes": 1},
     }
     experiment = foamrl.load_experiment("cylinder", settings)
-    # The rounds end after 8, 12, 16 and 20 s. A second is 25 steps.
-    assert [rounds_left(experiment), rounds_left(experiment, 1, 25), rounds_left(experiment, 1, 26)] == [
-        4,
-        3,
-        2,
-    ]
+    # The rounds end after 8, 12, 16 and 20 s, and after 9, 14 and 19 s if each takes 25 steps more.
+    assert [rounds_left(experiment, 0, 6), rounds_left(experiment, 0, 6, 25)] == [4, 3]
+    assert [rounds_left(experiment, 1, 9), rounds_left(experiment, 1, 9.04)] == [3, 2]
 
 
 @pytest.mark.parametrize(

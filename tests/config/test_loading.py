@@ -117,7 +117,7 @@ def test_a_resolved_experiment_reads_back_and_its_step_divides_the_interval(
 def test_a_time_in_periods_stays_one_through_a_file(tmp_path_factory, count, form):
     path = tmp_path_factory.getbasetemp() / "periods.toml"
     path.write_text(to_toml(load_experiment("cylinder", {"collect.duration": form.format(count)})))
-    assert dict(in_periods(load_experiment(path))) == {"collect.duration": count}
+    assert dict(in_periods(load_experiment(path)))["collect.duration"] == count
 
 
 @pytest.mark.parametrize("name", builtin_experiments())

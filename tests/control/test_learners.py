@@ -48,8 +48,10 @@ def test_learning_on_cuda(fit_oscillator, oscillator, learner):
 def test_the_environment_and_the_gradient_learner_see_the_same_rewards(fitted):
     hardware = {"delay": 1, "lag": 0.1, "dead": [0]}
     system, controller = learn(
-        fitted, hardware=hardware, **{"agent.gradient.steps": 1, "agent.disagreement": 1}
+        fitted, hardware=hardware, **{"agent.gradient.steps": 1, "agent.unsteadiness": 1, "agent.margin": 0.2}
     )
+    # The environment's observations are those of the surrogate's observer.
+    controller.observer.load_state_dict(system.surrogate.observer.state_dict())
     env = LatentVecEnv(system, 2 * system.members, 30, shaped=True)
     env.seed(5)
     observations, stepped = env.reset(), []

@@ -54,7 +54,9 @@ def same_episodes(one, other):
 
 @pytest.mark.parametrize("retries", [0, 1])
 def test_a_killed_local_solver_is_retried_or_reported(coarse, tmp_path, scratch, wait_until, retries):
-    experiment = foamrl.load_experiment(coarse, {"collect.duration": 1.2, "retries": retries, "workers": 1})
+    experiment = foamrl.load_experiment(
+        coarse, {"collect.duration": 1.2, "rounds.limit": 1, "retries": retries, "workers": 1}
+    )
     with ThreadPoolExecutor() as pool:
         collecting = pool.submit(learning.collect, experiment, tmp_path / "run")
         os.kill(wait_until(lambda: busy_solver(scratch)), signal.SIGKILL)
@@ -72,7 +74,7 @@ def test_a_full_disk_loses_nothing(run_copy, cli):
     done = cli("collect", run_copy, "--set", "collect.episodes=3", preexec_fn=fill_the_disk)
     assert done.returncode == 1 and "excitation-2" in done.stderr and "Traceback" not in done.stderr
     assert {path: path.read_bytes() for path in run_copy.glob("*/*.*")} == before
-    assert "6 episodes" in cli("collect", run_copy, "--set", "collect.episodes=3").stdout
+    assert "7 episodes" in cli("collect", run_copy, "--set", "collect.episodes=3").stdout
 
 
 def test_a_sweep_runs_each_combination_and_compares(cli, tmp_path):

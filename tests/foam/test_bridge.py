@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 from foamrl import DivergedError, InputError, SolverError, load_experiment, make_env
-from foamrl.data.excitation import Playback, Sinusoid
+from foamrl.data.excitation import Sinusoid
 from foamrl.foam.bridge import Bridge
 from foamrl.foam.case import append
 from foamrl.foam.developed import develop
 from foamrl.foam.installation import openfoam
 from foamrl.systems.environments import open_system
-from foamrl.systems.rollout import rollout
+from foamrl.systems.rollout import Playback, rollout
 
 REST = np.zeros(1, np.float32)
 

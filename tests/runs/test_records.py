@@ -116,7 +116,7 @@ def test_episodes_join_by_their_spec_and_the_controller_stays(run_copy):
     reynolds = [episode.spec.parameters["reynolds"] for episode in RunFolder(run_copy).load(more.excitation)]
     assert set(more.episodes) > set(old) and reynolds == [100, 100, 120, 120]
     assert top(run_copy) == before
-    assert foamrl.validate(run_copy)["real_time"] == 10
+    assert foamrl.validate(run_copy)["real_time"] == json.loads(before[0])["real_time"]
 
     other = learning.collect(foamrl.load_experiment(run_copy, {"system.action_limit": 4}), run_copy)
     assert not set(other.episodes) & set(more.episodes)

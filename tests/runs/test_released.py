@@ -100,7 +100,7 @@ def test_a_named_mesh_at_a_high_reynolds_number_stays_the_mesh_that_it_was(old):
     for file in [old / "flow/experiment.toml", *old.glob("flow/**/results.json")]:
         file.write_text(re.sub(r'(reynolds"?( =|:)) 100', r"\1 600", file.read_text()))
     with open_run(old / "flow") as run:
-        assert load_experiment(run.controller().experiment).system.refinement == 0.7
+        assert run.controller().restored().system.refinement == 0.7
         assert not run.results()["changes"]
     system = load_experiment(old / "flow").system
     assert (system.reynolds, system.refinement) == (600, 0.7)

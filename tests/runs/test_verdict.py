@@ -7,6 +7,7 @@ import pytest
 from scipy.signal import lfilter
 
 from foamrl.config import Objective
+from foamrl.config.experiment import Validation
 from foamrl.report.verdict import sentences
 from foamrl.runs.results import comparison
 from foamrl.systems.episode import Episode
@@ -34,7 +35,7 @@ def flow(cd, cl=SWING, power=0.0, steps=192):
 
 def judged(still, controlled, objective=DRAG, window=6):
     sides = ({f"{k}.h5": episode for k, episode in enumerate(side)} for side in (still, controlled))
-    return comparison(*sides, objective, window)
+    return comparison(*sides, objective, Validation(duration=24, window=window))
 
 
 def said(results):

@@ -10,6 +10,7 @@ import pytest
 import foamrl
 from foamrl import InputError
 from foamrl.commands.exports import export
+from foamrl.control.controller import Controller
 
 
 @pytest.fixture
@@ -87,3 +88,24 @@ def test_an_episode_opens_as_a_time_series(finished_run, tmp_path):
     assert np.hypot(*(mesh.points[mesh.cells[0].data.ravel(), :2] - 0.2).T).min() > 0.049
     with pytest.raises(InputError, match="exists already"):
         list(export(finished_run, None, tmp_path / "series"))
+
+
+def test_a_controller_from_averaged_logs_gets_averaged_readings_or_is_refused(
+    finished_run, burgers_run, tmp_path
+):
+    def averaging(run):
+        plain = foamrl.load_controller(run)
+        spec = plain.spec.model_copy(update={"averaged": True})
+        controller = Controller(plain.layout.model_copy(update={"spec": spec}))
+        controller.save(path := tmp_path / "rig.safetensors")
+        return path
+
+    short = {"validation": {"episodes": 1, "duration": 0.4, "window": 0.2}}
+    results = foamrl.validate(finished_run, short, policy=averaging(finished_run), out=tmp_path / "flow")
+    means, instants = (
+        foamrl.load_episode(folder / of["uncontrolled"]["files"][0]).sensors[:11]
+        for folder, of in [(tmp_path / "flow", results), (finished_run, stored(finished_run))]
+    )
+    assert abs(means[1:] - (instants[1:] + instants[:-1]) / 2).max() < 0.5 * abs(means - instants).max()
+    with pytest.raises(InputError, match="averaged over each interval"):
+        foamrl.validate(burgers_run, policy=averaging(burgers_run), out=tmp_path / "equation")

@@ -1,0 +1,16 @@
+"""Set a system up in the same way wherever its episodes are to run."""
+
+from foamrl.config import Flow
+from foamrl.systems.calibration import calibrate
+from foamrl.systems.live import LiveSystem
+
+
+def measure(live: LiveSystem, system: object, steady_time: float) -> None:
+    """Fill in the spec. The search for a flow's steady state gets at most `steady_time` of flow."""
+    still = calibrate(live)
+    if isinstance(system, Flow) and steady_time:
+        from foamrl.systems.base_flow import examine
+        from foamrl.systems.flow import FlowSystem
+
+        assert isinstance(live, FlowSystem)
+        examine(live, still, steady_time)
