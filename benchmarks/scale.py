@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from foamrl.runs.writing import open_run
 from timing import command
 
 import foamrl
@@ -19,6 +18,7 @@ from foamrl.config import Hardware
 from foamrl.data.episodes import save_episode
 from foamrl.data.excitation import Sinusoid
 from foamrl.runs.folder import RunFolder
+from foamrl.runs.writing import open_run
 from foamrl.surrogate.fitting import Fitting
 from foamrl.surrogate.model import Surrogate
 from foamrl.surrogate.training import Lesson
