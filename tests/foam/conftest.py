@@ -94,9 +94,8 @@ def coefficients():
 @pytest.fixture
 def play():
     """The episode of an experiment under these actions, from its first start."""
-    from foamrl.data.excitation import Playback
     from foamrl.systems.environments import open_system
-    from foamrl.systems.rollout import rollout
+    from foamrl.systems.rollout import Playback, rollout
 
     def run(experiment, actions, **options):
         actions = np.zeros((actions, len(experiment.system.leaders))) if isinstance(actions, int) else actions
