@@ -75,7 +75,7 @@ def test_an_example_runs(example, finished_run, tmp_path):
 
 
 def test_a_log_whose_drag_is_negative_is_refused(cli, tmp_path):
-    rows = "".join(f"{k / 10},{k % 7},{k % 3 - 1},{-3 - k % 5 / 10}\n" for k in range(100))
+    rows = "".join(f"{k / 10},{k * k % 17 / 7:.3f},{k % 3 - 1},{-3 - k % 5 / 10}\n" for k in range(100))
     (tmp_path / "log.csv").write_text("time,p,omega,Cd\n" + rows)
     (tmp_path / "log.toml").write_text(
         'objective.linear.cd = 1\n[system]\nsources = "log.csv"\ncontrol_interval = 0.1\n'
