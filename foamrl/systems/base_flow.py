@@ -71,7 +71,8 @@ def _pulse(live: FlowSystem, still: Uncontrolled, base: BaseFlow) -> BaseFlow:
     # The first has no pulse. The solver's own steady flow is slightly another, and moves towards it.
     for size in np.vstack([0 * sizes, np.diag(sizes)]):
         with live.environment(Objective(), steps) as env:
-            pulses.append(rollout(env, Playback(np.outer(wave, size)), options={"start": STEADY}))
+            pulse = Playback(np.outer(wave, size))
+            pulses.append(rollout(env, pulse, may_diverge=True, options={"start": STEADY}))
     time = base.time + sum(pulse.spent_steps for pulse in pulses) * spec.control_interval
     if any(pulse.ending == DIVERGED for pulse in pulses):
         return BaseFlow(time=time)
