@@ -34,4 +34,4 @@ def _latent_system(folder: Path, device: torch.device) -> tuple[LatentSystem, in
     surrogate, experiment = Surrogate.load(folder / run.surrogate.file).to(device), run.experiment()
     data = surrogate.dataset(list(usable_episodes(run, run.ledger.data).values()))
     system = LatentSystem(surrogate, data, experiment)
-    return system, experiment.system.steps_in(experiment.validation.duration)
+    return system, experiment.system.steps_in(experiment.validation.span)

@@ -59,7 +59,7 @@ class Hardware(Section):
 class Collect(Section):
     episodes: int = Field(default=2, ge=1, le=100_000)
     """Episodes of excitation."""
-    duration: Time = Periods(7)
+    duration: Time = Periods(6)
     """Length of each, s."""
     signal: Literal["bursts", "random"] = "bursts"
     """`bursts` of sinusoids near the system's frequency, or a `random` action at each step."""
@@ -68,25 +68,23 @@ class Collect(Section):
 
 
 class Rounds(Section):
-    budget: Time = Periods(180)
+    budget: Time = Periods(120)
     """Most simulated time to learn from and to choose a controller with, excitation included, s."""
     limit: int = Field(default=100, ge=1)
     """Most rounds. One round is the paper's offline method."""
     episodes: int = Field(default=1, ge=1, le=1000)
     """Real episodes in each round."""
-    scouting: tuple[Time, ...] = (Periods(5),) * 2
+    scouting: tuple[Time, ...] = ()
     """Episode lengths of the first rounds, s. They train briefly, from warm starts, to find better data."""
     effort: float = Field(default=0.5, gt=0, le=1)
     """Share of each network's `steps` that a scouting round takes."""
-    duration: Time = Periods(7)
+    duration: Time = Periods(4)
     """Episode length of the later rounds, s. They train in full, from scratch."""
-    holding: Time = Periods(3)
-    """Length of a further episode in each round that starts from the steady flow, where that is known, s."""
     keep: Literal["best", "last"] = "best"
     """`best`: the best full round in the real system. `last`: one more training, from warm starts."""
     exploration: NonNegative = 0.2
     """Standard deviation of the action noise at the start of each episode."""
-    patience: int = Field(default=4, ge=1)
+    patience: int = Field(default=6, ge=1)
     """Full rounds without a better controller after which the run stops."""
     goal: dict[str, NonNegative] = Field(default={})
     """Stop when a full round's episodes end with these figures, such as `cl_std`, this near zero."""
@@ -101,12 +99,15 @@ class Rounds(Section):
 class Validation(Section):
     episodes: int = Field(default=3, ge=1)
     """Episodes with the controller, and as many without: at most 8 of a flow, or 200 of another system."""
-    duration: Time = Periods(24)
-    """Length of each, s."""
+    duration: Time | Literal["auto"] = "auto"
+    """Length of each, s. `auto` is four windows, but a flow's ends when it has settled, or after twelve."""
     window: Time = Periods(6)
     """The final stretch that statistics cover, s."""
-    extension: float = Field(default=2.5, ge=1, le=100)
-    """A flow's controlled episode goes on while its drag still falls or rises, to this many durations."""
+
+    @property
+    def span(self) -> float:
+        """The time that a return covers."""
+        return type(self.window)(4 * self.window) if self.duration == "auto" else self.duration
 
 
 class Experiment(Section):
@@ -165,15 +166,14 @@ class Experiment(Section):
 
     def _check_durations(self) -> None:
         """Those in periods are checked once they have been put in seconds."""
-        window, whole = self.validation.window, self.validation.duration
+        window, whole = self.validation.window, self.validation.span
         if isinstance(window, Periods) == isinstance(whole, Periods) and window > whole:
             raise ValueError("validation.window: it cannot exceed validation.duration")
         durations = {
             "collect.duration": self.collect.duration,
             "rounds.duration": self.rounds.duration,
-            "rounds.holding": self.rounds.holding,
             **{f"rounds.scouting.{index}": value for index, value in enumerate(self.rounds.scouting)},
-            "validation.duration": self.validation.duration,
+            "validation.duration": self.validation.span,
             "validation.window": self.validation.window,
         }
         for key, duration in durations.items():

@@ -69,7 +69,7 @@ class Heads(Regression):
 
 
 class Observer(Regression):
-    history: int = Field(default=6, ge=1, le=100)
+    history: int = Field(default=12, ge=1, le=100)
     """Control steps of readings and actions that the observer sees."""
     probes: tuple[Index, ...] = ()
     """The sensors that the controller uses, counted from 0. Empty means all."""
@@ -84,9 +84,9 @@ class Observer(Regression):
 
 
 class Dynamics(Training):
-    steps: Count = 700
-    batch: Width = 32
-    rate: Positive = 5e-3
+    steps: Count = 300
+    batch: Width = 16
+    rate: Positive = 1e-2
     kind: Literal["lstm", "rnn", "dmd"] = "lstm"
     """`lstm`, a plain `rnn`, or `dmd` with control, which is linear and needs no training."""
     members: int = Field(default=3, ge=1, le=32)
@@ -108,7 +108,7 @@ class Surrogate(Section):
     """`fae-cae`, `cae`, `fae` or `pod`. A system without a field has no CAE."""
     recipe: Literal["default", "paper"] = "default"
     """`paper` trains CAE, FAE, estimator and LSTM on the MSE, at a constant rate, from no linear start."""
-    latent: Width = 24
+    latent: Width = 32
     """Size of the latent state."""
     embedding: int = Field(default=6, ge=1, le=100)
     """Control steps of sensor readings that stand in for the snapshot of a system without a field."""
@@ -140,10 +140,10 @@ class Surrogate(Section):
 
 
 class Gradient(Training):
-    steps: Count = 130
+    steps: Count = 160
     batch: Width = 16
     """Starts in each step. Every ensemble member runs them all."""
-    rate: Positive = 7e-3
+    rate: Positive = 4e-3
     hidden: tuple[Width, ...] = (32,)
     """Hidden layers of the policy."""
     activation: Literal["tanh", "silu"] = "tanh"
@@ -192,10 +192,6 @@ class Agent(Section):
     """A second objective, added to the first in training and when a round's controller is judged."""
     unsteadiness: NonNegative | Literal["auto"] = "auto"
     """Cost in training of the latent state's speed. `auto` sizes it by what the steady flow gains."""
-    disturbance: NonNegative = 0.0
-    """Noise added to the latent state at each step, so that the policy has to damp every mode."""
-    margin: NonNegative = 0.0
-    """Growth per period added to latent oscillations in training, to leave the real loop spare damping."""
     focus: Share = 0.4
     """Share of the rollouts that start from the best third of the recorded states."""
     gradient: Gradient = Gradient()

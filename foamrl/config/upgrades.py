@@ -6,6 +6,8 @@ from typing import Any
 
 from foamrl.config.flow import LEVEL_REYNOLDS, MESH_LEVELS
 
+REMOVED = ("disagreement", "disturbance", "margin")
+
 
 def is_of_version_1(folder: Path) -> bool:
     try:
@@ -16,14 +18,14 @@ def is_of_version_1(folder: Path) -> bool:
 
 
 def upgraded(settings: dict[str, Any]) -> dict[str, Any]:
-    """The named meshes did not follow Re, and a validation never went on."""
+    """The named meshes did not follow Re."""
     system = dict(settings.get("system", {}))
     if system.get("mesh") in MESH_LEVELS and system["reynolds"] > LEVEL_REYNOLDS:
         system["mesh"] = MESH_LEVELS[system["mesh"]]
-    return settings | {"system": system, "validation": {"extension": 1.0} | settings.get("validation", {})}
+    return settings | {"system": system}
 
 
 def without_removed(settings: dict[str, Any]) -> dict[str, Any]:
     """A record keeps every setting that made it, but an experiment takes only those that still exist."""
-    agent = {key: value for key, value in settings.get("agent", {}).items() if key != "disagreement"}
+    agent = {key: value for key, value in settings.get("agent", {}).items() if key not in REMOVED}
     return settings | {"agent": agent}

@@ -130,6 +130,11 @@ class Controller(nn.Module):
     def reset(self) -> None:
         self.memory = self.blank()
 
+    def remember(self, observations: np.ndarray, actions: np.ndarray) -> None:
+        """Take in steps that have passed: each observation, and the action that followed it."""
+        for seen, action in zip(*map(self.rest.new_tensor, (observations, actions)), strict=True):
+            self.memory = self.note_action(action, self.note_observation(seen, self.memory))
+
     def act(self, observation: np.ndarray, exploration: np.ndarray | None = None) -> np.ndarray:
         """The action in [-1, 1] for one observation.
 

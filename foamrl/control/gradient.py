@@ -1,26 +1,40 @@
 """Policy gradients by backpropagation through the frozen surrogate."""
 
+from dataclasses import replace
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from foamrl.config import learning
 from foamrl.control.controller import Controller
-from foamrl.control.latent_system import LatentSystem, State
+from foamrl.control.latent_system import LatentSystem, Loop, State
+from foamrl.surrogate.scan import Tensors, for_training, scan
 from foamrl.surrogate.training import Lesson, optimise
 from foamrl.systems.objective import trailing
 
 
-def imagine(
-    system: LatentSystem, controller: Controller, state: State, steps: int, shaped: bool
-) -> tuple[Tensor, State]:
-    """The rewards of closed-loop rollouts, [steps, members, starts], and where they end."""
-    states = [state]
-    for _ in range(steps):
-        states.append(system.advance(states[-1], controller(*states[-1].seen), shaped))
-    latents, ramps = torch.stack([s.latent for s in states]), torch.stack([s.ramp for s in states])
-    # The rewards do not feed back, so one call serves the whole sequence.
-    recent = trailing(system.surrogate.quantities(latents, ramps), system.window)
-    return system.reward(recent, latents[:-1], latents[1:], ramps[1:], shaped), states[-1]
+class Imagination:
+    """Closed-loop rollouts of a controller. For `training` they are shaped, and all of one size."""
+
+    def __init__(self, system: LatentSystem, controller: Controller, training: bool = False) -> None:
+        def step(state: Tensors, outside: Tensors) -> tuple[Tensors, Tensors]:
+            loop = Loop(*state)
+            loop = system.step(loop, controller(*loop.seen), outside)
+            return loop, (loop.latent, loop.ramp)
+
+        self._system, self._shaped = system, training
+        self._scan = for_training(step, system.surrogate.device) if training else partial(scan, step)
+
+    def __call__(self, state: State, steps: int) -> tuple[Tensor, State]:
+        """The rewards, [steps, members, starts], and where the rollouts end."""
+        system, loop = self._system, state.loop
+        last, (latents, ramps) = self._scan(loop, system.outside(state, steps))
+        latents, ramps = torch.cat([loop.latent[None], latents]), torch.cat([loop.ramp[None], ramps])
+        # The rewards do not feed back, so one call serves the whole sequence.
+        recent = trailing(system.surrogate.quantities(latents, ramps), system.window)
+        rewards = system.reward(recent, latents[:-1], latents[1:], ramps[1:], self._shaped)
+        return rewards, system.later(state, Loop(*last), steps)
 
 
 def learns_observer(observer: learning.Observer, agent: learning.Agent) -> bool:
@@ -40,14 +54,13 @@ def train_by_gradient(
             start = start.continuing(
                 ended, torch.rand(config.batch, generator=random, device=random.device) < config.carry
             )
-        rewards, ended = imagine(system, controller, start, steps, shaped=True)
+        rewards, ended = imagine(start, steps)
         return -rewards.mean()
 
     config, random = agent.gradient, lesson.generator(system.surrogate.device)
-    steps = system.spec.steps_in(config.horizon)
-    optimise(
-        controller if learns_observer(controller.layout.observer, agent) else controller.policy,
-        loss,
-        config,
-        lesson,
-    )
+    steps, imagine = system.spec.steps_in(config.horizon), Imagination(system, controller, training=True)
+    # Turned steps learn more. Through an observer, what they add is mostly the surrogate's errors.
+    if learns_observer(controller.layout.observer, agent):
+        optimise(controller, loss, config, lesson)
+    else:
+        optimise(controller.policy, loss, config, replace(lesson, turned=True))

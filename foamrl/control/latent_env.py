@@ -21,7 +21,7 @@ class LatentVecEnv(VecEnv):
 
     An observation is what the policy gets when deployed: the observer's estimate of the latent state
     from simulated sensors, then the last action and the signals.
-    `shaped` adds the learner's own costs and disturbances.
+    `shaped` adds the learner's own costs.
     """
 
     def __init__(self, system: LatentSystem, count: int, steps: int, shaped: bool = False) -> None:
@@ -52,11 +52,13 @@ class LatentVecEnv(VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         # Every member runs the same number of loops, so a few beyond `count` may idle along.
         padded = np.resize(self._actions, (self._starts, self.system.members, self._actions.shape[1]))
-        before = self.state.latent
+        before = self.state.loop.latent
         commands = torch.from_numpy(padded).to(self._recent).transpose(0, 1)
-        self.state = self.system.advance(self.state, commands, self._shaped)
+        self.state = self.system.advance(self.state, commands)
         self._recent = torch.cat([self._recent[1:], self._quantities()[None]])
-        rewards = self.system.reward(self._recent, before, self.state.latent, self.state.ramp, self._shaped)
+        rewards = self.system.reward(
+            self._recent, before, self.state.loop.latent, self.state.loop.ramp, self._shaped
+        )
         observations, self._step = self._observe(), self._step + 1
 
         done = self._step >= self.steps
@@ -68,10 +70,10 @@ class LatentVecEnv(VecEnv):
         return observations, self._flat(rewards), np.full(self.num_envs, done), infos
 
     def _quantities(self) -> Tensor:
-        return self.system.surrogate.quantities(self.state.latent, self.state.ramp)
+        return self.system.surrogate.quantities(self.state.loop.latent, self.state.loop.ramp)
 
     def _observe(self) -> np.ndarray:
-        return self._flat(policy_input(self.system.surrogate.observer, *self.state.seen))
+        return self._flat(policy_input(self.system.surrogate.observer, *self.state.loop.seen))
 
     def _flat(self, values: Tensor) -> np.ndarray:
         return values.transpose(0, 1).flatten(0, 1)[: self.num_envs].cpu().numpy()

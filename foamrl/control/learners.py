@@ -1,10 +1,26 @@
 """One interface to every learner."""
 
+import torch
+
 from foamrl.config import learning
 from foamrl.control.controller import Controller, ControllerLayout
 from foamrl.control.gradient import learns_observer, train_by_gradient
 from foamrl.control.latent_system import LatentSystem
 from foamrl.surrogate.training import Lesson
+
+# The RMS input of the policy's last tanh beyond which hardly any gradient passes it.
+SATURATED = 2.0
+
+
+@torch.no_grad()
+def _unsaturate(controller: Controller, system: LatentSystem, lesson: Lesson) -> None:
+    """A policy that an earlier, poorer surrogate has driven to its limits could never leave them."""
+    seen = system.reset(256, lesson.generator(system.surrogate.device)).loop.seen
+    inputs = controller.policy(controller.observe(*seen)).flatten(0, -2)
+    last = controller.policy[-1]
+    shrink = (SATURATED / inputs.square().mean(0).sqrt()).clamp(max=1)
+    last.weight *= shrink[:, None]
+    last.bias *= shrink
 
 
 def train_controller(
@@ -31,6 +47,8 @@ def train_controller(
         controller.learner_state = previous.learner_state
     if not (previous and learns_observer(layout.observer, agent)):
         controller.observer.load_state_dict(surrogate.observer.state_dict())
+    if previous:
+        _unsaturate(controller, system, lesson)
     if agent.learner == "td3":
         # stable-baselines3 takes a second to import, which the default learner is spared.
         from foamrl.control.td3 import train_by_td3

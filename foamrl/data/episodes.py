@@ -32,6 +32,8 @@ def save_episode(path: Path, episode: Episode, origin: str = "") -> None:
             divergence=episode.divergence.model_dump_json() if episode.divergence else "",
             origin=origin,
         )
+        if episode.held is not None:
+            file.attrs["held"] = episode.held
         for name in ARRAYS:
             file[name] = getattr(episode, name)
     with atomic(path) as draft:
@@ -98,6 +100,7 @@ def _read(path: Path, lazy: bool) -> Episode:
                 start=file.attrs.get("start", ""),
                 substeps=int(file.attrs.get("substeps", 1)),
                 handed_on=bool(file.attrs.get("handed_on", False)),
+                held=file.attrs.get("held"),
                 divergence=Divergence.model_validate_json(divergence) if divergence else None,
             )
     except (OSError, KeyError, ValidationError) as error:

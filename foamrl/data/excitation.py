@@ -4,7 +4,7 @@ import numpy as np
 
 from foamrl.systems.spec import Spec
 
-BURST_PERIODS = 3
+BURST_PERIODS = 1.5
 
 
 def correlated_noise(random: np.random.Generator, spec: Spec, steps: int) -> np.ndarray:
@@ -24,11 +24,11 @@ def excitation(random: np.random.Generator, spec: Spec, steps: int, offset: floa
     def draw(low: float, high: float) -> np.ndarray:
         return random.uniform(low, high, (burst[-1] + 1, len(spec.actions)))[burst]
 
-    wave = draw(0.4, 1.1) * np.sin(2 * np.pi * (draw(0.7, 1.3) * periods[:, None] + draw(0, 1)))
+    wave = draw(0.4, 1.1) * np.sin(2 * np.pi * (draw(0.55, 1.45) * periods[:, None] + draw(0, 1)))
     steady = draw(-offset, offset)
     # A large offset leaves less room to swing in.
     return np.clip(
-        wave * np.minimum(1, 1.3 - abs(steady)) + steady + 0.25 * correlated_noise(random, spec, steps), -1, 1
+        wave * np.minimum(1, 1.3 - abs(steady)) + steady + 0.3 * correlated_noise(random, spec, steps), -1, 1
     )
 
 

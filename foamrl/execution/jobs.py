@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -85,6 +84,7 @@ class Job(BaseModel, frozen=True):
             policy = self.policy.make(folder, live.spec, self.steps, np.random.default_rng([self.seed, 1]))
             # Episodes hold quantities, not rewards, so any objective will do.
             with live.environment(Objective(), self.steps, keep_case, substeps) as env:
+                env.hands_on = self.hands_on
                 if opened:
                     opened(env)
                 enough, reset = self.settling.watch() if self.settling else None, {"start": start}
@@ -99,10 +99,8 @@ class Job(BaseModel, frozen=True):
                     options=reset,
                 )
                 if self.hands_on and episode.ending != DIVERGED:
-                    # Without that state, the next episode starts afresh.
-                    with suppress(DivergedError):
-                        env.save_end(folder / end_of(self.file))
-                        episode = replace(episode, handed_on=True)
+                    env.save_end(folder / end_of(self.file), episode.actions[-1])
+                    episode = replace(episode, handed_on=True)
             divergence, lost = episode.divergence or divergence, lost + episode.spent_steps
             if episode.ending != DIVERGED:
                 break

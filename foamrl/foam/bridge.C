@@ -600,7 +600,7 @@ public:
         channel_.send(layout);
 
         ramp.duration = dict.get<scalar>("interval");
-        ramp.to.resize(actuators_.size(), 0);
+        ramp.to = dict.get<scalarList>("held");
         exchange();
     }
 

@@ -45,30 +45,39 @@ class Bridge:
     """A live solver on a staged case. `reading` is its latest state."""
 
     def __init__(
-        self, foam: OpenFoam, case: Path, flow: Flow, survey: Survey, interval: float, sampling: bool = True
+        self,
+        foam: OpenFoam,
+        case: Path,
+        flow: Flow,
+        survey: Survey,
+        interval: float,
+        sampling: bool = True,
+        held: np.ndarray | None = None,
     ) -> None:
+        """`held` is the actions in force in the case's state, in the actuators' units. None is rest."""
         self._foam, self._case, self._flow, self._program = foam, case, flow, survey.program
         self._linkage = np.array(flow.linkage).reshape(len(flow.actuators), len(flow.leaders))
-        self.actuators = np.zeros(len(flow.actuators))
+        self.actuators = np.zeros(len(flow.actuators)) if held is None else self._linkage @ held
         """The value that each was last sent."""
         self._speed_limit, self._times = np.inf, (0.0, 0.0)
         """The times are those of the first reading and of the last sound one."""
         self._stretch = "the spin-up" if interval == EVERY_STEP else "the episode"
-        (case / "system" / "bridge").write_text(dictionaries.bridge(flow, survey, interval, sampling))
+        text = dictionaries.bridge(flow, survey, interval, sampling, self.actuators.tolist())
+        (case / "system" / "bridge").write_text(text)
         self._plugin = ("-lib", f'("{build_plugin(foam)}")')
         if flow.ranks > 1:
             split = f"numberOfSubdomains {flow.ranks};\nmethod scotch;\n"
             (case / "system" / "decomposeParDict").write_text(dictionaries.header("decomposeParDict") + split)
             foam.run(case, "decomposePar", "-latestTime", *self._plugin, seconds=flow.stall_seconds)
 
-        held = ExitStack()
-        self.kill = weakref.finalize(self, held.close)
+        opened = ExitStack()
+        self.kill = weakref.finalize(self, opened.close)
         try:
-            self._commands = self._open_pipe(held, "commands.pipe")
-            self._readings = self._open_pipe(held, "readings.pipe")
+            self._commands = self._open_pipe(opened, "commands.pipe")
+            self._readings = self._open_pipe(opened, "readings.pipe")
             self.process = foam.start(case, self._program, *self._plugin, ranks=flow.ranks)
-            held.callback(self.process.wait, 60)
-            held.callback(self.process.kill)
+            opened.callback(self.process.wait, 60)
+            opened.callback(self.process.kill)
             self.decode = Decoder(flow, self._receive())
             self.reading = self._read()
             self._times = self.reading.time, self.reading.time

@@ -125,7 +125,7 @@ def text_output(flow: Flow, survey: Survey) -> str:
     return text
 
 
-def bridge(flow: Flow, survey: Survey, interval: float, sampling: bool) -> str:
+def bridge(flow: Flow, survey: Survey, interval: float, sampling: bool, held: list[float]) -> str:
     """Forces are of the body and the named sets. Samples are the sensors, then U and p."""
     load = "CofR (0 0 0); rho rhoInf; rhoInf 1; writeToFile false; log false;"
     forces = "".join(
@@ -151,5 +151,6 @@ def bridge(flow: Flow, survey: Survey, interval: float, sampling: bool) -> str:
         )
     return (
         f"foamrl\n{{\ntype foamrlBridge; interval {interval!r}; records {RECORDS};\n"
+        f"held ({' '.join(map(repr, held))});\n"
         f"actuators\n{{\n{actuators}}}\nforces\n{{\n{forces}}}\nsamples\n{{\n{samples}}}\n}}\n"
     )

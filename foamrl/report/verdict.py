@@ -120,8 +120,8 @@ def _cost(results: Results) -> str:
 
 def _protocol(results: Results) -> str:
     config, unit = results["conditions"]["validation"], results["time_unit"]
-    longest = max(figures.get("duration", 0) for figures in results["controlled"]["episodes"])
-    length = f"{config['duration']:g}" + f" to {longest:g}" * (longest > config["duration"] * (1 + 1e-6))
+    lengths = [e.get("duration", config["duration"]) for e in results["controlled"]["episodes"]]
+    length = " to ".join(dict.fromkeys(f"{time:g}" for time in (min(lengths), max(lengths))))
     episodes = f"{_count(config['episodes'])} of {length} {unit}"
     scope = f"{episodes}, judged by the last {config['window']:g} {unit}" if is_flow(results) else episodes
     return f"Validated in {results['solver']}: {scope}."

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
+from foamrl.data.episodes import open_episode
 from foamrl.data.excitation import Sinusoid, correlated_noise, excitation
 from foamrl.errors import InputError
 from foamrl.systems.interface import check_fits
+from foamrl.systems.live import STEADY
 from foamrl.systems.rollout import Playback, Policy
 from foamrl.systems.spec import Spec
 
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 # The Python policies of this process, by label.
 CALLABLES: dict[str, Any] = {}
-GROWTH = (0.1, 1.0)
+GROWTH = (0.2, 1.0)
 
 
 def digest_of(path: Path) -> str:
@@ -65,6 +67,8 @@ class Feedback(BaseModel, frozen=True):
     exploration: float = 0.0
     explored: float = 0.0
     """The share of the episode, at its start, that has action noise."""
+    past: str = ""
+    """What it remembers at the start: nothing, the `steady` flow, or the end of the episode in this file."""
 
     @classmethod
     def of(cls, folder: Path, file: str) -> Self:
@@ -77,6 +81,8 @@ class Feedback(BaseModel, frozen=True):
         noise = self.exploration * correlated_noise(random, spec, steps)
         noise[round(self.explored * steps) :] = 0
         controller = Controller.load(folder / self.file)
+        if self.past:
+            return _Resuming(controller, Playback(noise), None if self.past == STEADY else folder / self.past)
         return _Exploring(controller, Playback(noise)) if self.exploration else controller
 
 
@@ -146,3 +152,21 @@ class _Exploring:
 
     def act(self, observation: np.ndarray) -> np.ndarray:
         return self.controller.act(observation, self.noise.act(observation))
+
+
+@dataclass
+class _Resuming(_Exploring):
+    """Starts with a full memory. While it rested to fill one, the wake would grow back."""
+
+    earlier: Path | None
+    """The episode that this one goes on from. Without one, the flow has been steady."""
+
+    def act(self, observation: np.ndarray) -> np.ndarray:
+        if not self.controller.memory.any():
+            rest, steps = self.controller.spec.rest, len(self.controller.memory)
+            if self.earlier:
+                end = open_episode(self.earlier).part(-steps)
+                self.controller.remember(end.sensors[:-1], end.actions)
+            else:
+                self.controller.remember(np.tile(observation, (steps, 1)), np.tile(rest, (steps, 1)))
+        return super().act(observation)

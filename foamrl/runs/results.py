@@ -14,7 +14,7 @@ from foamrl.runs.records import LEARNING, ControllerRecord
 from foamrl.runs.statistics import episode_figures, gains, judged_steps, pooled
 from foamrl.runs.verdict import judge
 from foamrl.storage import FORMAT_VERSION, check_format, write_text
-from foamrl.systems.episode import DIVERGED, Episode
+from foamrl.systems.episode import DIVERGED, SETTLED, Episode
 
 RESULTS = "results.json"
 Episodes = Mapping[str, Episode]
@@ -101,14 +101,14 @@ def comparison(still: Episodes, controlled: Episodes, objective: Objective, conf
 def figures_of(
     episodes: Sequence[Episode], objective: Objective, config: Validation
 ) -> list[dict[str, float]]:
-    """An episode may have gone on to settle, but its return covers only the configured duration."""
+    """Returns cover one span. What a settled episode lacks of that counts at its last mean reward."""
 
     def figures(episode: Episode) -> dict[str, float]:
-        window, steps = (
-            round(time / episode.spec.control_interval) for time in (config.window, config.duration)
-        )
-        return episode_figures(episode, objective, window) | {
-            "return": float(episode.rewards(objective)[:steps].sum()),
+        window, steps = (round(time / episode.spec.control_interval) for time in (config.window, config.span))
+        found = episode_figures(episode, objective, window)
+        rest = max(steps - episode.steps, 0) * found["reward_mean"] if episode.ending == SETTLED else 0
+        return found | {
+            "return": float(episode.rewards(objective)[:steps].sum() + rest),
             "duration": episode.duration,
         }
 

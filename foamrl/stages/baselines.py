@@ -55,7 +55,7 @@ def _search_sinusoids(simulator: Simulator) -> tuple[OpenLoop, tuple[str, ...]]:
         ]
         sinusoids = [sinusoid for sinusoid in dict.fromkeys(sinusoids) if sinusoid not in scores]
         # A shorter episode would take a slow beat for a gain.
-        duration = experiment.validation.duration
+        duration = experiment.validation.span
         jobs = [
             simulator.training_job("sinusoid", len(scores) + i, s, duration) for i, s in enumerate(sinusoids)
         ]

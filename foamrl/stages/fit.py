@@ -1,6 +1,6 @@
 """The `fit` stage. It reads episode files, and needs no OpenFOAM."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from foamrl.config import Experiment
@@ -38,20 +38,21 @@ def fit(
     experiment: Experiment,
     start: str | None = None,
     blocks: Collection[str] = (),
-    effort: float = 1.0,
+    efforts: Mapping[str, float] = {},
     warm: bool = False,
 ) -> str:
     """The file of a surrogate fitted to the data.
 
     From the surrogate in the file `start`, only `blocks` are trained: from their weights if `warm`,
     or else afresh, together with whatever they outdate.
+    `efforts` has the share of its steps that a block takes.
     """
     origin = {
         "settings": settings_of(experiment, "surrogate", "hardware", "seed"),
         "data": data.model_dump(include={"excitation", "on_policy"}),
         "start": start,
         "blocks": sorted(blocks),
-        "effort": effort,
+        "efforts": dict(efforts),
         "warm": warm,
         "machine": machine_of(experiment),
         "code": code_digest(*CODE),
@@ -80,7 +81,7 @@ def fit(
     if afresh:
         fitting.scale()
     for block in (name for name in blocks_of(layout) if name in blocks):
-        lesson = Lesson(seed_of(experiment.seed, len(episodes), block), effort, warm)
+        lesson = Lesson(seed_of(experiment.seed, len(episodes), block), efforts.get(block, 1.0), warm)
         with run.task(f"Fitting the {block}", lesson.steps(getattr(config, block))) as tick:
             getattr(fitting, block)(replace(lesson, tick=tick))
     surrogate.save(run.folder / file, origin)

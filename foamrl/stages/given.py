@@ -59,7 +59,7 @@ def adopt_given(simulator: Simulator, policy: object) -> ControllerRecord:
             adopted = Feedback.model_validate(place)
         else:
             adopted = Given(kind="onnx" if path.suffix.lower() == ".onnx" else "table", **place)
-        steps = experiment.system.steps_in(experiment.validation.duration)
+        steps = experiment.system.steps_in(experiment.validation.span)
         check_policy(adopted, Path(), simulator.live.spec, steps, policy)
         adopted = adopted.model_copy(update={"file": f"models/given-{adopted.digest}{path.suffix}"})
         with atomic(run.folder / adopted.file) as draft:

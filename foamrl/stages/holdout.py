@@ -1,6 +1,8 @@
 """Which steps of a dataset are fitted to, and which are held out."""
 
 from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from foamrl.errors import InputError
 from foamrl.runs.folder import RunFolder
 from foamrl.runs.records import Data
 from foamrl.surrogate.assessment import context_steps
-from foamrl.systems.episode import DIVERGED, Episode
+from foamrl.systems.episode import DIVERGED, END_OF, Episode
 from foamrl.systems.spec import Spec
 
 
@@ -48,7 +50,20 @@ def usable_episodes(run: RunFolder, data: Data) -> dict[str, Episode]:
             del episodes[file]
         else:
             longer.append(episode)
-    return episodes
+    return _chained(episodes, set(data.excitation))
+
+
+def _chained(episodes: dict[str, Episode], cut: set[str]) -> dict[str, Episode]:
+    """Each is followed by the one that went on from it, unless its end is `cut` off to be held out."""
+    successors, chained = {episode.start: file for file, episode in episodes.items()}, dict[str, Episode]()
+    for file, episode in episodes.items():
+        chained.setdefault(file, episode)
+        while file not in cut and (after := successors.pop(END_OF + Path(file).stem, "")) not in (
+            "",
+            *chained,
+        ):
+            chained[after], file = replace(episodes[after].part(1), joined=True), after
+    return chained
 
 
 def _begins_with(long: Episode, short: Episode) -> bool:

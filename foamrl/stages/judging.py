@@ -7,7 +7,7 @@ import torch
 
 from foamrl.config import Experiment
 from foamrl.control.controller import Controller
-from foamrl.control.gradient import imagine
+from foamrl.control.gradient import Imagination
 from foamrl.control.guidance import guided
 from foamrl.control.latent_system import LatentSystem
 from foamrl.runs.policies import Feedback
@@ -19,6 +19,7 @@ from foamrl.stages.fit import load_surrogate
 from foamrl.stages.holdout import past_steps
 from foamrl.surrogate.assessment import assess
 from foamrl.systems.episode import DIVERGED, Episode
+from foamrl.systems.objective import trailing
 
 
 def judge_round(
@@ -33,8 +34,10 @@ def judge_round(
     """`files` are the round's episodes, which the data include. Returns run from the first decision on."""
 
     def score(episode: Episode) -> float:
-        shaped = episode.rewards(experiment.objective) + episode.rewards(
-            guided(experiment, episode.spec).shaping
+        guidance = guided(experiment, episode.spec)
+        recent = trailing(episode.quantities, guidance.window)
+        shaped = episode.rewards(experiment.objective) + guidance.reward(
+            episode.spec.quantities, recent, episode.actions
         )
         return shaped[-judged_steps(episode) :].mean()
 
@@ -51,7 +54,7 @@ def judge_round(
             state = system.start_from(firsts, torch.Generator(model.device).manual_seed(0))
             policy = Controller.load(run.folder / controller.file).to(model.device)
             steps = min(episode.steps for episode in long) - first
-            predicted = float(imagine(system, policy, state, steps, shaped=False)[0].sum(0).mean())
+            predicted = float(Imagination(system, policy)(state, steps)[0].sum(0).mean())
             real = fmean(e.rewards(experiment.objective)[first : first + steps].sum() for e in long)
             errors = assess(model, rows, experiment.hardware)
     return Round(

@@ -2,20 +2,15 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from foamrl.config import Experiment
-from foamrl.control.guidance import end_rewards
 from foamrl.errors import InputError
 from foamrl.runs.records import Round
 from foamrl.runs.statistics import episode_figures, judged_steps
+from foamrl.stages.progress import progress_of
 from foamrl.systems.episode import Episode
 
-# How far an episode may end below and above the steady flow's reward, over what that flow gains. The wake
-# goes on lengthening long after it is still, and a controller that does better may have more to find.
-BELOW, ABOVE = 0.12, 0.03
-# The share of its uncontrolled swing that the lift may have left.
-STILL = 0.05
+# The share of its size by which the best score has to rise, in `rounds.patience` rounds, to be worth more.
+WORTHWHILE = 3e-3
 
 
 def check_budget(experiment: Experiment) -> None:
@@ -34,7 +29,9 @@ def rounds_left(experiment: Experiment, done: int, spent: float, extra_steps: in
     for number in range(config.limit):
         # Episodes that have ended early make no room for more rounds.
         steps = max(steps, spent / system.interval - 1e-6) if number == done else steps
-        steps += config.episodes * system.steps_in(config.duration_of(number)) + extra_steps
+        steps += config.episodes * system.steps_in(config.duration_of(number)) + extra_steps * (
+            number >= done
+        )
         if number >= done and steps > system.steps_in(config.budget):
             return number - done
     return config.limit - done
@@ -46,22 +43,19 @@ def best_round(rounds: Sequence[Round]) -> Round:
 
 
 def out_of_patience(rounds: Sequence[Round], patience: int) -> bool:
-    best = best_round(rounds)
-    return not (best.scouting or best.diverged) and rounds[-1].number - best.number >= patience
+    if len(rounds) <= patience:
+        return False
+    before, best = best_round(rounds[:-patience]), best_round(rounds)
+    return not (before.scouting or before.diverged) and best.score - before.score < WORTHWHILE * abs(
+        best.score
+    )
 
 
 def goal_met(experiment: Experiment, episodes: list[Episode]) -> str:
     """Which goal a round's episodes have met, if any. Without `rounds.goal`, it is the steady flow."""
-    goal, spec = experiment.rounds.goal, episodes[0].spec
-    ends = [episode_figures(episode, experiment.objective, judged_steps(episode)) for episode in episodes]
-    if goal:
+    if goal := experiment.rounds.goal:
+        ends = [episode_figures(episode, experiment.objective, judged_steps(episode)) for episode in episodes]
         met = all(abs(end[name]) <= limit for end in ends for name, limit in goal.items())
         return "the real flow had met rounds.goal" * met
-    if not (spec.base and (rewards := end_rewards(experiment.objective, spec))):
-        return ""
-    (shedding, steady), swing = rewards, np.std(spec.base.shedding, 0)[spec.quantities.index("cl")]
-    met = all(
-        -BELOW < (end["reward_mean"] - steady) / (steady - shedding) < ABOVE and end["cl_std"] < STILL * swing
-        for end in ends
-    )
-    return "the real flow was still, and near the steady flow" * bool(met)
+    progress = progress_of(experiment.objective, episodes)
+    return "the real flow was still, and near the steady flow" * bool(progress and progress.arrived)

@@ -20,6 +20,8 @@ from foamrl.systems.settling import Settling
 
 log = logging.getLogger(__name__)
 
+# How many times its usual length an episode may take to settle.
+EXTENSION = 3
 CODE = ("runs/results.py", "runs/statistics.py", "runs/verdict.py", "systems/objective.py")
 
 
@@ -30,7 +32,7 @@ def validation_jobs(simulator: Simulator, controller: AnyPolicy = OpenLoop()) ->
         simulator.job(
             f"validation/{'uncontrolled' if still else 'controlled'}-{index}",
             controller,
-            experiment.validation.duration,
+            experiment.validation.span,
             start,
             0 if still else seed_of(experiment.seed, "validation", index),
             Hardware() if still else experiment.hardware,
@@ -39,10 +41,13 @@ def validation_jobs(simulator: Simulator, controller: AnyPolicy = OpenLoop()) ->
     ]
     config, system = experiment.validation, experiment.system
     # A table of actions has an end.
-    if still or config.extension == 1 or controller.kind == "table" or not isinstance(system, Flow):
+    if config.duration != "auto" or controller.kind == "table" or not isinstance(system, Flow):
         return jobs
-    settling = Settling(least=jobs[0].steps, window=system.steps_in(config.window))
-    most = min(round(config.extension * settling.least), MAX_EPISODE_STEPS)
+    window, period = system.steps_in(config.window), simulator.live.spec.steps_in(1)
+    settling = Settling(
+        least=window if still else 2 * window, usual=jobs[0].steps, window=window, period=period
+    )
+    most = min(EXTENSION * jobs[0].steps, MAX_EPISODE_STEPS)
     return [job.changed(steps=most, settling=settling) for job in jobs]
 
 
@@ -52,12 +57,9 @@ def validate(simulator: Simulator, number: int, keep_case: bool = False) -> Resu
     record, config = run.controller(number), experiment.validation
     if record.policy is None:
         raise InputError("The system has no actuator, so there is no controller to validate.")
-    steps = experiment.system.steps_in(config.duration)
+    steps = experiment.system.steps_in(config.span)
     check_policy(record.policy, run.folder, live.spec, steps, f"Controller {number} of {run.folder}")
-    log.info(
-        "Validating in %s: %d x %g %s, with and without control",
-        live.solver, config.episodes, config.duration, live.spec.time_unit,
-    )  # fmt: skip
+    log.info("Validating in %s: %d episodes, with and without control", live.solver, config.episodes)
     jobs, conditions = validation_jobs(simulator, record.policy), settings_of(experiment, *CONDITIONS)
     folder = f"validation/{key_of(record.key, [job.file for job in jobs], conditions, code_digest(*CODE))}"
     if keep_case:

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from foamrl.errors import InputError
-from foamrl.systems.episode import Episode
+from foamrl.systems.episode import STEADY_START, Episode
 
 # Snapshots up to this size in all are held in memory. Statistics of more are taken from as many.
 MEMORY_BYTES = 250_000_000
@@ -58,9 +58,11 @@ class Dataset:
     ramp: Tensor
     """[rows, 2 * known]: the action and signals a step ago, then the last action and the present signals."""
     step: Tensor
-    """[rows]: how many whole states of the same episode come before. Negative where it is not whole."""
+    """[rows]: how many whole states of its stretch of flow come before. Negative where it is not whole."""
     weights: Tensor
     """[rows]: the factor on each state's error."""
+    steady: Tensor
+    """[rows]: whether the episode began in the steady flow."""
 
     @classmethod
     def of(
@@ -86,14 +88,20 @@ class Dataset:
             for episode in episodes
         ]
         known = [episode.known / units for episode in episodes]
+        ramps, steps = list[np.ndarray](), list[Tensor]()
+        for episode, now, earlier in zip(episodes, known, [known[0], *known], strict=False):
+            ramps.append(np.hstack([np.vstack([earlier[-1] if episode.joined else now[0], now[:-1]]), now]))
+            first = int(steps[-1][-1]) + 1 if episode.joined else -past
+            steps.append(first + torch.arange(len(now), device=device))
         return cls(
             fields=Snapshots(fields, device),
             time=rows([episode.time for episode in episodes]),
             sensors=rows([episode.sensors for episode in episodes]),
             quantities=rows([episode.quantities for episode in episodes]),
-            ramp=rows([np.hstack([np.vstack([now[:1], now[:-1]]), now]) for now in known]),
+            ramp=rows(ramps),
             weights=torch.ones(sum(episode.steps + 1 for episode in episodes), device=device),
-            step=torch.cat([torch.arange(episode.steps + 1, device=device) - past for episode in episodes]),
+            step=torch.cat(steps),
+            steady=rows([np.full(e.steps + 1, e.start == STEADY_START) for e in episodes]).bool(),
         )
 
     @property
@@ -105,12 +113,15 @@ class Dataset:
         """[rows, known]: the last action and the present signals."""
         return ramp_end(self.ramp)
 
-    def windows(self, length: int) -> Tensor:
-        """[windows, length]: the rows of every run of `length` states within one episode."""
-        ends = (self.step >= length - 1).nonzero()
+    def windows(self, length: int, past: int = 0) -> Tensor:
+        """[windows, length]: the rows of every run of `length` states within one stretch of flow.
+
+        Up to `past` of them may come before the start in a steady flow, where they are all alike.
+        """
+        ends = (self.step + past * self.steady >= length - 1).nonzero()
         if not len(ends):
             raise InputError(f"The episodes are too short: training needs {length} states in a row.")
-        return ends + torch.arange(1 - length, 1, device=ends.device)
+        return ends + torch.arange(1 - length, 1, device=ends.device).maximum(-self.step[ends])
 
 
 def ramp_end(ramp: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,8 @@ from torch import Tensor, nn
 from foamrl.config import learning
 from foamrl.surrogate.dataset import Dataset
 from foamrl.surrogate.networks import products, quadratic_ridge
-from foamrl.surrogate.training import Lesson, optimise
+from foamrl.surrogate.scan import Scan, Tensors, scan
+from foamrl.surrogate.training import Lesson
 
 Memory = tuple[Tensor, ...]
 
@@ -26,8 +28,8 @@ class Dynamics(nn.Module, ABC):
         self.config, self.members, self.warm_up_steps = config, config.members, config.warm_up
 
     @abstractmethod
-    def fit(self, latents: Tensor, data: Dataset, loss: Callable[[], Tensor], lesson: Lesson) -> None:
-        """`latents` has a row for each of the data's. `loss` is that of a batch of free rollouts."""
+    def fit(self, latents: Tensor, data: Dataset, lesson: Lesson, descend: Callable[[], None]) -> None:
+        """`latents` has a row for each of the data's. `descend` trains on free rollouts by gradients."""
 
     @abstractmethod
     def blank(self, latent: Tensor) -> Memory:
@@ -43,15 +45,18 @@ class Dynamics(nn.Module, ABC):
             _, memory = self(latent, ramp, memory)
         return memory
 
-    def predict(self, latents: Tensor, ramps: Tensor) -> Tensor:
+    def step(self, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
+        """Of a rollout. Where `free` is 0, it starts from the recorded latent state and not from its own."""
+        (latent, *memory), (recorded, free, ramp) = state, inputs
+        latent, after = self(recorded.lerp(latent, free), ramp, tuple(memory))
+        return (latent, *after), (latent,)
+
+    def predict(self, latents: Tensor, ramps: Tensor, run: Scan | None = None) -> Tensor:
         """From the first `warm_up_steps + 1` of `latents`, the free rollout of the rest."""
-        given = self.warm_up_steps + 1
-        latent, memory = latents[given - 1], self.warm_up(latents[:given], ramps[:given])
-        predicted = []
-        for ramp in ramps[given:]:
-            latent, memory = self(latent, ramp, memory)
-            predicted.append(latent)
-        return torch.stack(predicted)
+        free = torch.ones_like(latents[:-1, ..., :1])
+        free[: self.warm_up_steps + 1] = 0
+        first, run = (latents[0], *self.blank(latents[0])), run or partial(scan, self.step)
+        return run(first, (latents[:-1], free, ramps[1:]))[1][0][self.warm_up_steps :]
 
 
 class Recurrent(Dynamics):
@@ -72,7 +77,7 @@ class Recurrent(Dynamics):
         self.register_buffer("bound", torch.ones(latent))
         self.register_buffer("pairs", torch.zeros(latent**2, latent) if config.quadratic else None)
 
-    def fit(self, latents: Tensor, data: Dataset, loss: Callable[[], Tensor], lesson: Lesson) -> None:
+    def fit(self, latents: Tensor, data: Dataset, lesson: Lesson, descend: Callable[[], None]) -> None:
         self.bound.copy_(2 * latents.abs().amax(0))
         if not self.cells or not (lesson.warm or lesson.plain):
             now, following = data.windows(2).T
@@ -80,7 +85,7 @@ class Recurrent(Dynamics):
                 latents[now], data.ramp[following], latents[following], data.weights[following]
             )
         if self.cells:
-            optimise(self, loss, self.config, lesson)
+            descend()
 
     def blank(self, latent: Tensor) -> Memory:
         return (latent.new_zeros(*latent.shape[:-1], self.cells),) * 2

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from foamrl.config import Hardware
 from foamrl.config.learning import Training
@@ -15,12 +15,15 @@ from foamrl.surrogate.model import Surrogate
 from foamrl.surrogate.networks import Regressor
 from foamrl.surrogate.observer import SensorFaults
 from foamrl.surrogate.pod import Pod
-from foamrl.surrogate.training import Lesson, draw, misfit, optimise
+from foamrl.surrogate.scan import Tensors, for_training
+from foamrl.surrogate.training import Lesson, draw, misfit, optimise, root
 
 # Most snapshots that POD modes and linear readouts are solved from.
 POD_SNAPSHOTS = 2048
 # The motion, as a share of the shedding's, below which errors count no more than they do there.
-FLOOR = 0.1
+FLOOR = 0.06
+# The factor on the change of a rollout's error in one step.
+CHANGE = 3.0
 
 
 def relative_weights(surrogate: Surrogate, data: Dataset) -> Tensor:
@@ -136,39 +139,55 @@ class Fitting:
         random = lesson.generator(self.rows.device)
         observer.history.scaling.load_state_dict(self.model.sensor_scaling.state_dict())
         spread = self.model.sensor_scaling.spread
-        windows = self.data.windows(config.history + self.hardware.delay)
+        windows = self.data.windows(config.history + self.hardware.delay, config.history - 1)
         observer.network.solve(
             seen(windows), self.latents[windows[:, -1]], weights=self.weights[windows[:, -1]]
         )
         self._train(observer, loss, windows, config, lesson)
 
     def dynamics(self, lesson: Lesson, heads: bool = True) -> None:
-        """The loss of a free rollout covers the latent state and, with `heads`, what they make of it."""
+        """The loss of a free rollout covers the latent state and, with `heads`, what they make of it.
+
+        The heads then learn along. An error's change in a step counts too: a controller needs the
+        oscillations right more than their slow drift.
+        """
+
+        def step(state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
+            state, (latent,) = model.step(state, inputs)
+            seen = torch.cat([latent, inputs[-1]], -1)
+            return state, (torch.cat([latent, *(head(seen) for head in outputs)], -1),)
 
         def loss() -> Tensor:
             rows = draw(windows, (config.members, config.batch), random).movedim(-1, 0)
-            # No noise on the inputs: it would teach the model that small oscillations die by themselves.
-            latents = model.predict(self.latents[rows], self.data.ramp[rows])
             ahead = rows[config.warm_up + 1 :]
-            # From [time, members, batch] to [rollouts, time].
-            latents, ahead = latents.flatten(1, 2).transpose(0, 1), ahead.flatten(1, 2).T
-            weights = self.weights[ahead].amin(1)
-            error = lesson.error(latents, self.latents[ahead], weights)
-            if lesson.plain or not heads:
-                return error
-            inputs = torch.cat([latents, self.data.ramp[ahead]], -1)
-            return (
-                error
-                + misfit(
-                    self.model.reward_head(self.model.with_moments(inputs)), self.quantities[ahead], weights
-                )
-                + misfit(self.model.sensor_head(inputs), self.sensors[ahead], weights)
-            )
+            # No noise on the inputs: it would teach the model that small oscillations die by themselves.
+            error = model.predict(self.latents[rows], self.data.ramp[rows], run) - targets[ahead]
+            if lesson.plain:
+                return error.square().mean()
+            change = error.diff(dim=0)
+            squares = torch.add((error * error).sum(0), (change * change).sum(0), alpha=CHANGE**2)
+            return root(
+                squares @ means / (len(error) + len(change)), self.weights[ahead].amin(0)[..., None]
+            ) * len(parts)
 
         model, config, random = self.model.dynamics, self.config.dynamics, lesson.generator(self.rows.device)
-        lesson = replace(lesson, plain=self.config.plain)
-        windows = self.data.windows(config.warm_up + 1 + self.model.spec.steps_in(config.horizon))
-        model.fit(self.latents, self.data, loss, lesson)
+        lesson, outputs = replace(lesson, plain=self.config.plain, turned=True), dict[nn.Module, Tensor]()
+        if heads and not lesson.plain:
+            outputs[self.model.sensor_head] = self.sensors
+            # Moments come from decoded snapshots, which a rollout does without.
+            if not self.config.heads.moments:
+                outputs[self.model.reward_head] = self.quantities
+        parts = [self.latents, *outputs.values()]
+        targets = torch.cat(parts, 1)
+        means = torch.block_diag(*(part.new_ones(part.shape[1], 1) / part.shape[1] for part in parts))
+        steps = config.warm_up + 1 + self.model.spec.steps_in(config.horizon)
+        windows, run = self.data.windows(steps, config.warm_up), for_training(step, self.rows.device)
+        model.fit(
+            self.latents,
+            self.data,
+            lesson,
+            lambda: optimise(nn.ModuleList([model, *outputs]), loss, config, lesson),
+        )
 
     def _fields(self, rows: Tensor) -> Tensor:
         return self.model.field_scaling(self.data.fields[rows])
@@ -185,7 +204,7 @@ class Fitting:
 
     def _train(
         self,
-        block: torch.nn.Module,
+        block: nn.Module,
         loss: Callable[[Tensor], Tensor],
         rows: Tensor,
         config: Training,

@@ -50,9 +50,6 @@ class SensorFaults:
         """`spread` is that of the training data. It stands in where the spec has none, as for a log."""
         shape = (*batch, 1, len(spread))
         self._random = random
-        self._perfect = not (
-            config.noise or config.offset or config.dropout or hardware.noise or hardware.dead
-        )
         self._alive = torch.rand(shape, generator=random, device=random.device) >= config.dropout
         self._alive[..., list(hardware.dead)] = False
         self._alive = self._alive.float()
@@ -60,9 +57,14 @@ class SensorFaults:
         uncontrolled = spread.new_tensor(spec.spread) if spec.spread else spread
         self._noise = torch.maximum(config.noise * spread, hardware.noise * uncontrolled) * self._alive
 
+    def draw(self, steps: int) -> tuple[Tensor, Tensor]:
+        """A reading is the true one times the first of these, plus the second. [*batch, steps, sensors]"""
+        shape = (*self._alive.shape[:-2], steps, self._alive.shape[-1])
+        return self._alive.expand(shape), torch.addcmul(
+            self._offset, self._noise, normal(shape, self._random)
+        )
+
     def __call__(self, readings: Tensor) -> Tensor:
         """[*batch, steps, sensors], in physical units."""
-        if self._perfect:
-            return readings
-        error = torch.addcmul(self._offset, self._noise, normal(readings.shape, self._random))
-        return torch.addcmul(error, readings, self._alive)
+        alive, error = self.draw(readings.shape[-2])
+        return torch.addcmul(error, readings, alive)

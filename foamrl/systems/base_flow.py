@@ -36,7 +36,10 @@ def examine(live: FlowSystem, still: Uncontrolled, time: float) -> None:
         return
     step = live.developed.case.survey.time_step
     steady = solve_steady(openfoam(), live.flow, live.developed, int(time / step))
-    live.steady_state, base = steady.state, BaseFlow(time=steady.iterations * step)
+    live.steady_state, base = (
+        steady.state,
+        BaseFlow(time=steady.iterations * step, shedding=still.quantities.tolist()),
+    )
 
     def write(path: Path) -> None:
         path.write_text(_pulse(live, still, base).model_dump_json())
@@ -75,7 +78,7 @@ def _pulse(live: FlowSystem, still: Uncontrolled, base: BaseFlow) -> BaseFlow:
             pulses.append(rollout(env, pulse, may_diverge=True, options={"start": STEADY}))
     time = base.time + sum(pulse.spent_steps for pulse in pulses) * spec.control_interval
     if any(pulse.ending == DIVERGED for pulse in pulses):
-        return BaseFlow(time=time)
+        return BaseFlow(time=time, shedding=base.shedding)
     rest, answers = pulses[0], [_less(pulse, pulses[0]) for pulse in pulses[1:]]
     effects = [np.linalg.norm(a.fields[-1, :2]) / np.linalg.norm(still.field_spread[:2]) for a in answers]
     authority = np.minimum(EFFECT * sizes / np.maximum(effects, 1e-12), 1)
@@ -84,7 +87,7 @@ def _pulse(live: FlowSystem, still: Uncontrolled, base: BaseFlow) -> BaseFlow:
     return BaseFlow(
         time=time,
         steady=rest.quantities[-1].tolist(),
-        shedding=still.quantities.tolist(),
+        shedding=base.shedding,
         authority=authority.tolist(),
         mirror=mirror,
     )

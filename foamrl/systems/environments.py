@@ -76,4 +76,4 @@ def open_experiment(
     experiment = settled(experiment, live.spec, objective)
     if experiment.hardware.noise:
         calibrate(live)
-    return experiment, live, experiment.system.steps_in(experiment.validation.duration)
+    return experiment, live, experiment.system.steps_in(experiment.validation.span)

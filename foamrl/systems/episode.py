@@ -10,7 +10,8 @@ from foamrl.config import Objective
 from foamrl.systems.objective import reward, trailing
 from foamrl.systems.spec import Spec
 
-TIME_LIMIT, DIVERGED = "time limit", "diverged"
+TIME_LIMIT, DIVERGED, SETTLED = "time limit", "diverged", "settled"
+STEADY_START, END_OF = "the steady flow", "the end of "
 
 
 class Divergence(BaseModel, frozen=True):
@@ -37,7 +38,7 @@ class Episode:
     quantities: np.ndarray
     """[steps + 1, quantities]"""
     actions: np.ndarray
-    """[steps, actions], in [-1, 1]. Before the first, the actuators are at rest."""
+    """[steps, actions], in [-1, 1]."""
     ending: str = TIME_LIMIT
     """Why the episode ended."""
     start: str = ""
@@ -46,7 +47,11 @@ class Episode:
     """The factor by which the system's time step was divided."""
     divergence: Divergence | None = None
     handed_on: bool = False
-    """Whether one more step, to rest, gave a state for another episode to start from."""
+    """Whether its last state is kept for another episode to start from."""
+    held: np.ndarray | None = None
+    """[actions]: the action in force in the first state. None is rest."""
+    joined: bool = False
+    """Whether it goes on from the one before it in a list. This is not stored."""
 
     @property
     def steps(self) -> int:
@@ -59,12 +64,13 @@ class Episode:
     @property
     def spent_steps(self) -> int:
         """All that were simulated to make it."""
-        return self.steps + self.handed_on + (self.divergence.lost_steps if self.divergence else 0)
+        return self.steps + (self.divergence.lost_steps if self.divergence else 0)
 
     @property
     def known(self) -> np.ndarray:
         """[steps + 1, known]: the last action and the signals, at each state."""
-        return np.hstack([np.vstack([self.spec.rest, self.actions]), self.spec.signals_at(self.time)])
+        held = self.spec.rest if self.held is None else self.held
+        return np.hstack([np.vstack([held, self.actions]), self.spec.signals_at(self.time)])
 
     def quantity(self, name: str) -> np.ndarray:
         """[steps]: the quantity after each action."""
@@ -80,7 +86,8 @@ class Episode:
         """The steps `start:stop`, with the states on both sides of them."""
         start, stop, _ = slice(start, stop).indices(self.steps)
         states = {name: getattr(self, name)[start : stop + 1] for name in STATES}
-        return replace(self, actions=self.actions[start:stop], **states)
+        held = self.actions[start - 1] if start else self.held
+        return replace(self, actions=self.actions[start:stop], held=held, **states)
 
 
 STATES = ("time", "sensors", "fields", "quantities")

@@ -20,6 +20,7 @@ from foamrl.foam.dictionaries import FOREVER, in_space
 from foamrl.foam.folders import is_state
 from foamrl.foam.installation import openfoam
 from foamrl.storage import atomic, key_of, naming_full_disk, scratch_folder
+from foamrl.systems.episode import END_OF, STEADY_START
 from foamrl.systems.live import STEADY, LiveEnv, LiveSystem, Measurement
 from foamrl.systems.spec import Action, Grid, Spec
 
@@ -27,6 +28,7 @@ from foamrl.systems.spec import Action, Grid, Spec
 VALIDATION_STARTS = (2, 14, 22, 6, 30, 18, 10, 26)
 TRAINING_STARTS = tuple(start for start in range(STARTS) if start not in VALIDATION_STARTS)
 KEPT_FOLDERS = 80
+LAST_ACTION = "action.npy"
 # With what they need of `foam`, the code that makes an episode.
 CODE = (
     "systems/flow.py",
@@ -100,15 +102,17 @@ class FlowEnv(LiveEnv):
     ) -> None:
         super().__init__(live.spec, objective, steps)
         self._live, self.flow, self._keep_case = live, live.flow, keep_case
-        self._substeps, self._held = substeps, ExitStack()
+        self._substeps, self._open = substeps, ExitStack()
         self.solver: Bridge | None = None
 
     def begin(self, options: dict[str, Any]) -> Measurement:
         start = options.pop("start", self._live.training_start(self.np_random))
+        self.held = self.system.rest
         if isinstance(start, Path) and not options:
-            state, self.start = next(start.iterdir()), f"the end of {start.name}"
+            state, self.start = next(filter(is_state, start.iterdir())), END_OF + start.name
+            self.held = np.load(start / LAST_ACTION)
         elif start == STEADY and self._live.steady_state and not options:
-            state, self.start = self._live.steady_state, "the steady flow"
+            state, self.start = self._live.steady_state, STEADY_START
         elif start in range(STARTS) and not options:
             state, self.start = (
                 self._live.developed.state(int(start)),
@@ -118,30 +122,37 @@ class FlowEnv(LiveEnv):
             raise InputError(f"The only option of reset is 'start', a whole number from 0 to {STARTS - 1}.")
         self.close()
         flow, case, keep = self.flow, self._live.developed.case, self._keep_case is not None
-        self._work = self._held.enter_context(scratch_folder())
+        self._work = self._open.enter_context(scratch_folder())
         self._state = state
         write_interval = math.ceil(self.steps / KEPT_FOLDERS) * flow.control_interval if keep else FOREVER
         with naming_full_disk(self._work):
             case.stage(self._work, flow, self._state, write_interval, text=keep, substeps=self._substeps)
-            self.solver = Bridge(openfoam(), self._work, flow, case.survey, flow.control_interval)
+            self.solver = Bridge(
+                openfoam(),
+                self._work,
+                flow,
+                case.survey,
+                flow.control_interval,
+                held=self.system.physical(self.held),
+            )
         self._driven: list[np.ndarray] = []
         return self._measurement(self.solver)
 
     def advance(self, values: np.ndarray) -> Measurement:
         assert self.solver is not None
-        self.solver.advance(values)
+        self.solver.advance(values, output=self.hands_on and len(self._driven) + 1 == self.steps)
         self._driven.append(self.solver.actuators)
         return self._measurement(self.solver)
 
-    def save_end(self, folder: Path) -> None:
+    def save_end(self, folder: Path, action: np.ndarray) -> None:
         assert self.solver is not None
-        self.solver.advance(output=True)
         self.solver.write()
         self.solver.close()
         self.solver.reconstruct()
         end = max(filter(is_state, self._work.iterdir()), key=lambda path: float(path.name))
         with atomic(folder) as draft:
             shutil.copytree(end, draft / end.name)
+            np.save(draft / LAST_ACTION, action)
 
     def abort(self) -> None:
         if solver := self.solver:
@@ -150,7 +161,7 @@ class FlowEnv(LiveEnv):
     def close(self) -> None:
         super().close()
         solver, self.solver = self.solver, None
-        with self._held:
+        with self._open:
             if solver is None:
                 return
             solver.close()

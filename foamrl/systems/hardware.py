@@ -36,7 +36,7 @@ class ImperfectHardware(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np
     def reset(self, **arguments: Any) -> tuple[np.ndarray, dict[str, Any]]:
         observation, info = self.env.reset(**arguments)
         self._in_transit: deque[np.ndarray] = deque(maxlen=self._hardware.delay + 1)
-        self._position = self._system.rest
+        self._position = self.env.get_wrapper_attr("held")
         return self._sense(observation), info
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:

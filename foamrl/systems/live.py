@@ -34,6 +34,8 @@ class LiveEnv(gymnasium.Env[np.ndarray, np.ndarray], ABC):
 
     start: str
     """Where the episode started, in words. `begin` sets it."""
+    hands_on = False
+    """Whether `save_end` will follow the last step."""
 
     def __init__(self, spec: Spec, objective: Objective, steps: int) -> None:
         self.system, self.objective, self.steps = spec, objective, steps
@@ -43,6 +45,8 @@ class LiveEnv(gymnasium.Env[np.ndarray, np.ndarray], ABC):
         self.action_space = gymnasium.spaces.Box(-1.0, 1.0, (len(spec.actions),))
         self._middle, self._reach = spec.action_scale
         self._taken: int | None = None
+        self.held = spec.rest
+        """The action in force at the start of the episode."""
 
     @abstractmethod
     def begin(self, options: dict[str, Any]) -> Measurement:
@@ -52,8 +56,8 @@ class LiveEnv(gymnasium.Env[np.ndarray, np.ndarray], ABC):
     def advance(self, values: np.ndarray) -> Measurement:
         """One control interval, with the action in the actuators' units."""
 
-    def save_end(self, folder: Path) -> None:
-        """Take one more step, to rest, and write the state as a start. Only where the system `goes_on`."""
+    def save_end(self, folder: Path, action: np.ndarray) -> None:
+        """Write the state and the last action as a start. Only where the system `goes_on`."""
         raise NotImplementedError
 
     def abort(self) -> None:

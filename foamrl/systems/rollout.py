@@ -10,7 +10,7 @@ import numpy as np
 
 from foamrl.config import Hardware
 from foamrl.errors import DivergedError
-from foamrl.systems.episode import DIVERGED, TIME_LIMIT, Divergence, Episode
+from foamrl.systems.episode import DIVERGED, SETTLED, TIME_LIMIT, Divergence, Episode
 from foamrl.systems.hardware import Env, with_hardware
 
 Tick = Callable[[], None]
@@ -101,6 +101,7 @@ class Recorder(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
             .clip(-1, 1),
             ending=ending,
             start=self.env.get_wrapper_attr("start"),
+            held=self.env.get_wrapper_attr("held"),
         )
 
 
@@ -128,5 +129,5 @@ def rollout(
             observation, *_, info = env.step(policy.act(observation))
             tick()
             if enough and enough(info) and not finished:
-                recorder.keep_unfinished(0, "settled")
+                recorder.keep_unfinished(0, SETTLED)
     return finished[0]

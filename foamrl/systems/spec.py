@@ -69,10 +69,10 @@ class BaseFlow(BaseModel, frozen=True):
 
     time: float
     """The flow that this took, with an iteration of the steady solver as a time step."""
-    steady: tuple[float, ...] = ()
-    """The quantities of the steady flow. Empty if it was not found, and then the rest is too."""
     shedding: tuple[tuple[float, ...], ...] = ()
     """The quantities over a few periods without control."""
+    steady: tuple[float, ...] = ()
+    """The quantities of the steady flow. Empty if it was not found, and then the rest is too."""
     authority: tuple[float, ...] = ()
     """For each action, the amplitude that moves the flow about as much as it moves by itself; at most 1."""
     mirror: Mirror | None = None

@@ -1,0 +1,44 @@
+"""What of the surrogate a round trains again, and for how long."""
+
+from collections.abc import Mapping
+
+from foamrl.config import Experiment
+from foamrl.control.gradient import learns_observer
+from foamrl.runs.records import Data, SurrogateRecord
+from foamrl.runs.writing import OpenRun
+from foamrl.stages.fit import assessed, fit
+from foamrl.stages.simulator import Simulator
+from foamrl.surrogate.blocks import BLOCKS
+
+# The share of their steps that the blocks around a flow's LSTM take in each of its many rounds.
+BRIEF = 0.2
+
+
+def efforts_of(simulator: Simulator, effort: float) -> dict[str, float]:
+    """The share of its steps that each block takes."""
+    experiment, brief = simulator.experiment, set[str]()
+    if simulator.live.goes_on and not experiment.surrogate.plain:
+        brief = {"cae", "fae", "heads"}
+        brief |= {"observer"} if learns_observer(experiment.surrogate.observer, experiment.agent) else set()
+    return {block: effort * (BRIEF if block in brief else 1) for block in BLOCKS}
+
+
+def keeps_cae(simulator: Simulator) -> bool:
+    """Whether full rounds go on training one CAE. Its features serve the other blocks however they begin."""
+    config = simulator.experiment.surrogate
+    return "cae" in config.encoder and not config.plain and simulator.live.spec.field is not None
+
+
+def refit(
+    run: OpenRun,
+    data: Data,
+    experiment: Experiment,
+    start: str | None = None,
+    efforts: Mapping[str, float] = {},
+    warm: bool = False,
+) -> SurrogateRecord:
+    """With the CAE of `start`, if any. The other blocks begin from its weights only if `warm`."""
+    blocks = set(BLOCKS) - {"cae"} - ({"estimator"} if experiment.surrogate.reward == "latent" else set())
+    with run.timed("fit"):
+        file = fit(run, data, experiment, start, blocks if start else (), efforts, warm and start is not None)
+        return assessed(run, data, experiment, file)
