@@ -58,7 +58,10 @@ def train_by_gradient(
         return -rewards.mean()
 
     config, random = agent.gradient, lesson.generator(system.surrogate.device)
-    steps, imagine = system.spec.steps_in(config.horizon), Imagination(system, controller, training=True)
+    steps, imagine = (
+        system.spec.steps_in(lesson.foresight * config.horizon),
+        Imagination(system, controller, training=True),
+    )
     # Turned steps learn more. Through an observer, what they add is mostly the surrogate's errors.
     if learns_observer(controller.layout.observer, agent):
         optimise(controller, loss, config, lesson)

@@ -12,15 +12,20 @@ from foamrl.surrogate.blocks import BLOCKS
 
 # The share of their steps that the blocks around a flow's LSTM take in each of its many rounds.
 BRIEF = 0.2
+# Beyond this many real steps, the LSTM trains for longer in proportion, up to this factor.
+USUAL_STEPS, LONGEST = 400, 4
 
 
-def efforts_of(simulator: Simulator, effort: float) -> dict[str, float]:
+def efforts_of(simulator: Simulator, data: Data, effort: float) -> dict[str, float]:
     """The share of its steps that each block takes."""
-    experiment, brief = simulator.experiment, set[str]()
+    experiment, shares = simulator.experiment, dict[str, float]()
     if simulator.live.goes_on and not experiment.surrogate.plain:
-        brief = {"cae", "fae", "heads"}
-        brief |= {"observer"} if learns_observer(experiment.surrogate.observer, experiment.agent) else set()
-    return {block: effort * (BRIEF if block in brief else 1) for block in BLOCKS}
+        steps = sum(episode.steps for episode in simulator.run.load(data.episodes))
+        steps *= 2 if simulator.live.spec.mirror else 1
+        shares = dict.fromkeys(("cae", "fae", "heads"), BRIEF)
+        shares["observer"] = BRIEF if learns_observer(experiment.surrogate.observer, experiment.agent) else 1
+        shares["dynamics"] = min(max(steps / USUAL_STEPS, 1), LONGEST)
+    return {block: effort * shares.get(block, 1) for block in BLOCKS}
 
 
 def keeps_cae(simulator: Simulator) -> bool:

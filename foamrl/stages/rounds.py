@@ -22,8 +22,6 @@ from foamrl.stages.validation import validation_jobs
 
 log = logging.getLogger(__name__)
 
-# No real episode checks the training after the last round, so it takes small steps.
-LAST_PACE = 0.3
 # The share of its steps that a full round gives a controller that goes on from the last.
 LASTING_EFFORT = 0.6
 Keep = Callable[[Data, SurrogateRecord | None], None]
@@ -69,7 +67,9 @@ def learn_in_rounds(simulator: Simulator, data: Data, keep: Keep) -> ControllerR
         ):
             controller, surrogate = candidates[-1]
         else:
-            surrogate = refit(run, data, experiment, warm_start, efforts_of(simulator, effort), scouting)
+            surrogate = refit(
+                run, data, experiment, warm_start, efforts_of(simulator, data, effort), scouting
+            )
             keep(data, surrogate)
             # A controller with an observer of its own does not depend on the surrogate's latent axes.
             lasting = number > 0 and learns_observer(experiment.surrogate.observer, experiment.agent)
@@ -99,7 +99,7 @@ def learn_in_rounds(simulator: Simulator, data: Data, keep: Keep) -> ControllerR
     chosen = chosen or best_round(data.rounds)
     if config.keep == "last" or chosen.diverged:
         surrogate = refit(run, data, experiment, warm_start or surrogate.file, warm=True)
-        controller = train(run, surrogate.file, data, experiment, controller, pace=LAST_PACE)
+        controller = train(run, surrogate.file, data, experiment, controller, last=True)
     else:
         controller, surrogate = candidates[chosen.number]
         marked = (entry.model_copy(update={"chosen": entry is chosen}) for entry in data.rounds)
@@ -124,7 +124,7 @@ def _deploy(
                 experiment,
                 surrogate.file,
                 ["cae"],
-                efforts_of(simulator, config.effort),
+                efforts_of(simulator, data, config.effort),
                 warm=True,
             )
         return simulator.simulate(f"Deploying round {number + 1}", jobs), warm_start

@@ -23,6 +23,9 @@ from foamrl.surrogate.training import Lesson
 
 # A controller that swings between its limits gets about half as much again, and one that stays there more.
 HEADROOM = 1.7
+# The training after the last round has the best surrogate, so it looks further ahead. No real episode
+# checks it, so it takes small steps.
+LAST_FORESIGHT, LAST_PACE = 2.0, 0.3
 CODE = (*FIT_CODE, "control/*.py", "stages/train.py", "systems/objective.py", "systems/hardware.py")
 
 
@@ -46,7 +49,7 @@ def train(
     experiment: Experiment,
     previous: Feedback | None = None,
     effort: float = 1.0,
-    pace: float = 1.0,
+    last: bool = False,
 ) -> Feedback:
     """A controller trained in the surrogate of that file, on rollouts that start from the data's states."""
     agent, reach = experiment.agent, _reach(run, data)
@@ -56,7 +59,7 @@ def train(
         "surrogate": surrogate,
         "start": previous and previous.file,
         "effort": effort,
-        "pace": pace,
+        "last": last,
         "reach": reach,
         "machine": machine_of(experiment),
         "code": code_digest(*CODE),
@@ -69,7 +72,8 @@ def train(
                 raise InputError("The system has no actuator, so there is no controller to train.")
             system = LatentSystem(model, model.dataset(list(usable_episodes(run, data).values())), experiment)
             start = Controller.load(run.folder / previous.file) if previous else None
-            lesson = Lesson(seed_of(experiment.seed, len(data.episodes), "train"), effort, pace=pace)
+            lesson = Lesson(seed_of(experiment.seed, len(data.episodes), "train"), effort)
+            lesson = replace(lesson, pace=LAST_PACE, foresight=LAST_FORESIGHT) if last else lesson
             with run.task("Training the agent", lesson.steps(agent.training)) as tick:
                 controller = train_controller(system, agent, start, replace(lesson, tick=tick), reach)
             controller.save(run.folder / file, origin)

@@ -26,6 +26,8 @@ class Lesson:
     tick: Tick = no_tick
     pace: float = 1.0
     """The share of the configured learning rate to use."""
+    foresight: float = 1.0
+    """The factor on the length of a policy's rollouts."""
     plain: bool = False
     """Whether to train as the paper does: on the mean squared error, at a constant rate."""
     turned: bool = False

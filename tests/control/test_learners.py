@@ -8,7 +8,7 @@ import foamrl
 from foamrl.config import Hardware
 from foamrl.config.learning import Observer
 from foamrl.control.controller import Controller
-from foamrl.control.gradient import imagine
+from foamrl.control.gradient import Imagination
 from foamrl.control.latent_env import LatentVecEnv
 from foamrl.control.latent_system import LatentSystem
 from foamrl.control.learners import train_controller
@@ -48,7 +48,7 @@ def test_learning_on_cuda(fit_oscillator, oscillator, learner):
 def test_the_environment_and_the_gradient_learner_see_the_same_rewards(fitted):
     hardware = {"delay": 1, "lag": 0.1, "dead": [0]}
     system, controller = learn(
-        fitted, hardware=hardware, **{"agent.gradient.steps": 1, "agent.unsteadiness": 1, "agent.margin": 0.2}
+        fitted, hardware=hardware, **{"agent.gradient.steps": 1, "agent.unsteadiness": 1}
     )
     # The environment's observations are those of the surrogate's observer.
     controller.observer.load_state_dict(system.surrogate.observer.state_dict())
@@ -60,19 +60,27 @@ def test_the_environment_and_the_gradient_learner_see_the_same_rewards(fitted):
             controller.policy(torch.tensor(observations)).tanh().numpy()
         )
         stepped.append(rewards)
-    imagined, _ = imagine(
-        system, controller, system.reset(2, torch.Generator().manual_seed(5)), 30, shaped=True
+    imagined, _ = Imagination(system, controller, training=True)(
+        system.reset(2, torch.Generator().manual_seed(5)), 30
     )
     assert np.array(stepped) == pytest.approx(imagined.transpose(1, 2).flatten(1).numpy(), abs=1e-3)
     assert dones.all() and infos[0]["TimeLimit.truncated"]
     assert not np.array_equal(infos[0]["terminal_observation"], observations[0])
 
 
+def test_a_warm_start_leaves_the_limit_that_it_was_driven_to(fitted, oscillator):
+    experiment = foamrl.load_experiment("cylinder", {"agent.gradient.steps": 100})
+    system, stuck = learn(fitted, **{"agent.gradient.steps": 1})
+    stuck.policy[-1].bias.fill_(30)
+    controller = train_controller(system, experiment.agent, stuck, Lesson(0))
+    assert abs(oscillator(50, 100, controller).actions[-30:].mean()) < 0.8
+
+
 def test_the_hardware_acts_inside_the_surrogate(fitted):
     experiment = foamrl.load_experiment("cylinder", {"hardware": {"dead": [1], "rate_limit": 2, "delay": 2}})
     system = LatentSystem(*fitted, experiment)
-    start = system.reset(5, torch.Generator())
-    state = system.advance(start, torch.ones(system.members, 5, 1), shaped=False)
+    first = system.reset(5, torch.Generator())
+    start, state = first.loop, system.advance(first, torch.ones(system.members, 5, 1)).loop
     assert not state.readings[..., 1].any()
     assert torch.equal(state.seen[0][..., -1, :], start.readings[..., -2, :])
     torch.testing.assert_close(state.ramp[..., 1], (state.ramp[..., 0] + 0.2).clamp(max=1))
@@ -94,7 +102,7 @@ def test_a_controller_for_averaged_readings_takes_all_of_an_interval(finished_ru
         plain.layout.model_copy(update={"spec": plain.spec.model_copy(update={"averaged": True})})
     )
     averaging.load_state_dict(plain.state_dict())
-    for samples in np.random.default_rng(0).normal(0, 0.1, (8, 5, 12)):
+    for samples in np.random.default_rng(0).normal(0, 0.1, (14, 5, 12)):
         assert (action := averaging.act(samples)) == pytest.approx(plain.act(samples.mean(0)), abs=1e-5)
     assert action.any()
     with pytest.raises(foamrl.InputError, match="12 finite readings"):

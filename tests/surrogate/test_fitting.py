@@ -1,5 +1,7 @@
 """On an oscillator with a 1-D field, so also a check that the models depend on the spec alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -15,6 +17,7 @@ from foamrl.surrogate.dynamics import Lstm
 from foamrl.surrogate.estimator import Estimator
 from foamrl.surrogate.model import Surrogate
 from foamrl.surrogate.networks import ridge
+from foamrl.systems.episode import STEADY_START
 from foamrl.systems.spec import Grid
 
 CPU = torch.device("cpu")
@@ -156,3 +159,15 @@ def test_windows_do_not_cross_episodes(oscillator):
     data = Dataset.of([oscillator(0, 3), oscillator(1, 2)], CPU)
     assert data.windows(3).tolist() == [[0, 1, 2], [1, 2, 3], [4, 5, 6]]
     assert data.ramp[4:6, :].tolist() == [[0, 0], [0, oscillator(1, 2).actions[0, 0]]]
+
+
+def test_episodes_that_go_on_from_each_other_are_one_stretch(oscillator):
+    whole = oscillator(0, 9)
+    pieces = Dataset.of([whole.part(0, 4), replace(whole.part(5), joined=True)], CPU)
+    for name in ("ramp", "step", "sensors"):
+        assert torch.equal(getattr(pieces, name), getattr(Dataset.of([whole], CPU), name))
+
+
+def test_only_a_steady_start_has_a_past(oscillator):
+    data = Dataset.of([oscillator(0, 2), replace(oscillator(1, 2), start=STEADY_START)], CPU)
+    assert data.windows(3, past=2).tolist() == [[0, 1, 2], [3, 3, 3], [3, 3, 4], [3, 4, 5]]

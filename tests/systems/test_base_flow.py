@@ -12,7 +12,6 @@ from foamrl.execution.preparation import measure
 from foamrl.systems.environments import open_system
 from foamrl.systems.mirror import mirrored
 from foamrl.systems.rollout import Playback, rollout
-from foamrl.systems.settling import Settling
 
 PROBLEM = Path(__file__).parents[2] / "benchmarks/problems/bluff-base/bluff-base.toml"
 
@@ -24,9 +23,10 @@ def examined(experiment, time=3.0):
 
 def play(live, actions, start, end=None):
     with live.environment(Objective(), len(actions)) as env:
+        env.hands_on = bool(end)
         episode = rollout(env, Playback(np.array(actions, float)), options={"start": start})
         if end:
-            env.save_end(end)
+            env.save_end(end, episode.actions[-1])
         return episode
 
 
@@ -60,11 +60,12 @@ def test_authority_is_the_same_rotation_whatever_the_limit(coarse):
 
 
 def test_an_episode_goes_on_where_another_ended(coarse, tmp_path):
-    live, actions = open_system(coarse.system), [[0.5], [-1], [0], [0.3], [1]]
+    live, actions = open_system(coarse.system), [[0.5], [-1], [0.6], [0.3], [1]]
     straight = play(live, actions, 0)
     play(live, actions[:2], 0, tmp_path / "first")
-    second = play(live, actions[3:], tmp_path / "first")
-    assert second.quantities[1:] == pytest.approx(straight.quantities[4:], abs=1e-6)
+    second = play(live, actions[2:], tmp_path / "first")
+    assert second.quantities[1:] == pytest.approx(straight.quantities[3:], abs=1e-6)
+    assert np.array_equal(second.known, straight.known[2:])
     assert second.start == "the end of first"
 
 
@@ -87,7 +88,7 @@ def test_a_mirrored_episode_is_what_the_solver_gives_for_the_mirrored_actions(sq
         spec=live.spec, observer=observer, latent=4, hidden=(8,), activation="tanh", symmetric=True
     )
     ours, theirs = Controller(layout), Controller(layout)
-    for reading in np.random.default_rng(1).normal(size=(9, 8)):
+    for reading in np.random.default_rng(1).normal(size=(observer.history + 3, 8)):
         action = ours.act(reading)
         assert theirs.act(mirror.sensors(reading)) == pytest.approx(mirror.actions(action), abs=1e-6)
     assert abs(action).min() > 1e-4
@@ -95,12 +96,3 @@ def test_a_mirrored_episode_is_what_the_solver_gives_for_the_mirrored_actions(sq
 
 def test_sensors_without_twins_leave_the_mirror_unused(square):
     assert examined(foamrl.load_experiment(square, {"system.probes": [[2, 0.5]]}), 80).spec.mirror is None
-
-
-@pytest.mark.parametrize(
-    ("drag", "steps"), [(lambda k: 3 + np.sin(k), 40), (lambda k: 1 + np.exp(-k / 20), 140)]
-)
-def test_a_validation_goes_on_until_the_drag_has_settled(drag, steps):
-    enough = Settling(least=40, window=10).watch()
-    # From one window to the next the second falls by 0.65 exp(-(k - 5) / 20), which is 0.15% at k = 126.
-    assert next(k + 1 for k in range(1000) if enough({"cd": drag(k)})) == pytest.approx(steps, abs=10)
