@@ -75,17 +75,17 @@ class Rounds(Section):
     episodes: int = Field(default=1, ge=1, le=1000)
     """Real episodes in each round."""
     scouting: tuple[Time, ...] = ()
-    """Episode lengths of the first rounds, s. They train briefly, from warm starts, to find better data."""
+    """Episode lengths of any first rounds that train briefly, from warm starts, to find better data, s."""
     effort: float = Field(default=0.5, gt=0, le=1)
     """Share of each network's `steps` that a scouting round takes."""
     duration: Time = Periods(4)
-    """Episode length of the later rounds, s. They train in full, from scratch."""
+    """Episode length of the other rounds, s."""
     keep: Literal["best", "last"] = "best"
     """`best`: the best full round in the real system. `last`: one more training, from warm starts."""
     exploration: NonNegative = 0.2
     """Standard deviation of the action noise at the start of each episode."""
     patience: int = Field(default=6, ge=1)
-    """Full rounds without a better controller after which the run stops."""
+    """Full rounds with hardly a better controller after which the run stops."""
     goal: dict[str, NonNegative] = Field(default={})
     """Stop when a full round's episodes end with these figures, such as `cl_std`, this near zero."""
 

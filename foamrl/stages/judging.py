@@ -17,9 +17,12 @@ from foamrl.runs.statistics import judged_steps
 from foamrl.runs.writing import OpenRun
 from foamrl.stages.fit import load_surrogate
 from foamrl.stages.holdout import past_steps
+from foamrl.stages.progress import CALM, lift_swing
 from foamrl.surrogate.assessment import assess
 from foamrl.systems.episode import DIVERGED, Episode
 from foamrl.systems.objective import trailing
+
+CAPTURE_PERIODS, JUDGED_PERIODS = 15, 6
 
 
 def judge_round(
@@ -68,3 +71,24 @@ def judge_round(
         scouting=scouting,
         diverged=any(episode.ending == DIVERGED for episode in episodes),
     )
+
+
+def expects_capture(
+    run: OpenRun, data: Data, experiment: Experiment, surrogate: str, controller: Feedback
+) -> bool:
+    """Whether, in the surrogate, the controller calms the shedding flow.
+
+    A flow's episodes go on from each other, so the real ones show only that it holds a calm one.
+    """
+    with run.timed("judge"):
+        model = load_surrogate(run, surrogate, experiment)
+        system = LatentSystem(model, model.dataset(run.load(data.episodes[:1])), experiment)
+        policy, spec = Controller.load(run.folder / controller.file).to(model.device), model.spec
+        state, lifts = system.start_from(system.starts[:1], torch.Generator(model.device).manual_seed(0)), []
+        for _ in range(spec.steps_in(CAPTURE_PERIODS)):
+            state = system.advance(state, policy(*state.loop.seen))
+            lifts.append(
+                model.quantities(state.loop.latent, state.loop.ramp)[..., spec.quantities.index("cl")]
+            )
+        swing = torch.stack(lifts[-spec.steps_in(JUDGED_PERIODS) :]).std(0).mean()
+    return float(swing) < CALM * lift_swing(spec)

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from foamrl.config import Objective
 from foamrl.control.guidance import end_rewards
 from foamrl.systems.episode import DIVERGED, Episode
+from foamrl.systems.spec import Spec
 
 # How far an episode may end below and above the steady flow's reward, over what that flow gains. The wake
 # goes on lengthening long after it is still, and a controller that does better may have more to find.
-BELOW, ABOVE = 0.12, 0.03
+BELOW, ABOVE = 0.08, 0.03
 # Shares of the uncontrolled swing: none to speak of, and those of a still, a calming and a lively flow.
 NOTHING, STILL, CALM, LIVELY = 0.02, 0.08, 0.15, 0.3
 # The share of the gain that an episode of a still flow adds, if its wake is still lengthening.
@@ -50,13 +51,18 @@ class Progress:
         return self.near and self.calming and bool(self.motion[-1] < STILL)
 
 
+def lift_swing(spec: Spec) -> float:
+    """Its standard deviation without control."""
+    assert spec.base is not None
+    return float(np.std(spec.base.shedding, 0)[spec.quantities.index("cl")])
+
+
 def progress_of(objective: Objective, episodes: list[Episode]) -> Progress | None:
     """Of the worst of the episodes, where the steady flow is known and is a gain."""
     spec, period = episodes[0].spec, episodes[0].spec.steps_in(1)
     periods, rewards = min(episode.steps for episode in episodes) // period, end_rewards(objective, spec)
     if not (spec.base and rewards and periods) or any(episode.ending == DIVERGED for episode in episodes):
         return None
-    lift = np.std(spec.base.shedding, 0)[spec.quantities.index("cl")]
 
     def swing(values: np.ndarray, uncontrolled: ArrayLike) -> np.ndarray:
         """From the changes in each step, since the wake's slow drift is no motion."""
@@ -71,7 +77,10 @@ def progress_of(objective: Objective, episodes: list[Episode]) -> Progress | Non
     motions = [
         swing(*pair)
         for e in episodes
-        for pair in [(e.sensors, spec.spread), (e.quantities[:, spec.quantities.index("cl")], lift)]
+        for pair in [
+            (e.sensors, spec.spread),
+            (e.quantities[:, spec.quantities.index("cl")], lift_swing(spec)),
+        ]
     ]
     shares = [(episode.rewards(objective) - rewards[0]) / (rewards[1] - rewards[0]) for episode in episodes]
     first, last = (

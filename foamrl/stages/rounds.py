@@ -12,7 +12,7 @@ from foamrl.runs.results import spent_times
 from foamrl.runs.writing import OpenRun
 from foamrl.stages.deployment import holding_time, round_jobs
 from foamrl.stages.fit import fit
-from foamrl.stages.judging import judge_round
+from foamrl.stages.judging import expects_capture, judge_round
 from foamrl.stages.progress import progress_of
 from foamrl.stages.refitting import efforts_of, keeps_cae, refit
 from foamrl.stages.simulator import Simulator
@@ -63,7 +63,11 @@ def learn_in_rounds(simulator: Simulator, data: Data, keep: Keep) -> ControllerR
         effort = config.effort if scouting else 1.0
         progress = progress_of(experiment.objective, run.load(files)) if files else None
         if staying := bool(
-            progress and progress.finishing and config.keep == "best" and not data.rounds[-1].scouting
+            progress
+            and progress.finishing
+            and not progress.arrived
+            and config.keep == "best"
+            and not data.rounds[-1].scouting
         ):
             controller, surrogate = candidates[-1]
         else:
@@ -91,8 +95,9 @@ def learn_in_rounds(simulator: Simulator, data: Data, keep: Keep) -> ControllerR
         )  # fmt: skip
         if config.keep == "best":
             if not (scouting or entry.diverged) and (met := goal_met(experiment, run.load(files))):
-                chosen, why = entry, met
-            elif out_of_patience(data.rounds, config.patience):
+                if config.goal or expects_capture(run, data, experiment, surrogate.file, controller):
+                    chosen, why = entry, met
+            if not chosen and out_of_patience(data.rounds, config.patience):
                 why = f"{config.patience} more rounds had brought no better controller"
                 break
 

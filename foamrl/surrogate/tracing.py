@@ -15,7 +15,7 @@ from torch import Tensor
 from foamrl.surrogate.kernels import MATRIX, MAXIMUM, MULTIPLY_ADD, SIGMOID
 
 REARRANGING = {
-    "__get__", "__getitem__", "chunk", "unbind", "unflatten", "flatten", "unsqueeze",
+    "__get__", "__getitem__", "dim", "chunk", "unbind", "unflatten", "flatten", "unsqueeze",
 }  # fmt: skip
 
 

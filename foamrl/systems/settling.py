@@ -29,9 +29,13 @@ class Settling(BaseModel, frozen=True):
             forces.append((info["cd"], info["cl"]))
             if len(forces) < max(self.least, 4) or (len(forces) - self.least) % self.period:
                 return False
-            recent = np.array(forces[-2 * self.window :])
-            last = recent[-max(self.window, 4) :]
-            return _holds(last) or (len(forces) >= self.usual and _only_wanders(recent[:, 0]))
+            window = max(self.window, 4)
+            # Once may be chance.
+            ends = (len(forces), max(len(forces) - self.period, window))
+            holds = all(_holds(np.array(forces[end - window : end])) for end in ends)
+            return holds or (
+                len(forces) >= self.usual and _only_wanders(np.array(forces[-2 * window :])[:, 0])
+            )
 
         return enough
 

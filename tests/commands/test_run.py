@@ -185,8 +185,9 @@ def test_rounds_stop_when_improvement_ends(run_copy):
     idle = {"rounds": {"patience": 1, "budget": 30}, "agent.gradient": {"steps": 1, "rate": 1e-9}}
     rounds = foamrl.run(run_copy, overrides=idle)["rounds"]
     scores = [entry["score"] for entry in rounds if not entry["scouting"]]
-    assert scores[:-1] == sorted(scores[:-1]) and scores[-1] < scores[-2]
-    assert rounds[-2]["chosen"]
+    rises = np.diff(scores) / np.abs(scores[1:])
+    assert (rises[:-1] > 0.003).all() and rises[-1] < 0.003
+    assert [entry["score"] for entry in rounds if entry["chosen"]] == [max(scores)]
 
 
 def test_a_lucky_scouting_round_neither_ends_the_run_nor_is_kept():

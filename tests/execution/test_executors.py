@@ -196,3 +196,14 @@ def test_a_job_that_cannot_start_is_tried_a_bounded_number_of_times(tmp_path):
     (job_id,) = Submitted.load(tmp_path).episodes.values()
     assert slurm_queue.is_active(slurm_queue.states()[job_id])
     slurm_queue.cancel([job_id])
+
+
+@slurm
+def test_rounds_go_on_from_each_other_on_slurm_as_they_do_locally(finished_run, run_copy):
+    last = RunFolder(run_copy).ledger.data.on_policy[-2]
+    assert foamrl.load_episode(run_copy / last).start.startswith("the end of round")
+    (run_copy / last).unlink()
+    foamrl.run(run_copy, overrides={"executor": "slurm"})
+    assert list(run_copy.glob("slurm/*.out"))
+    here, there = (foamrl.load_episode(folder / last) for folder in (finished_run, run_copy))
+    assert np.array_equal(here.actions, there.actions) and there.actions[0].any()

@@ -12,6 +12,7 @@ from foamrl.surrogate.fused import Fused
 from foamrl.surrogate.networks import seeded
 from foamrl.surrogate.optimiser import Optimiser
 from foamrl.surrogate.scan import scan
+from foamrl.systems.spec import BaseFlow, Mirror, Reflection
 
 
 def assert_like_torch(step, state, inputs, module):
@@ -48,10 +49,14 @@ def test_a_rollout_of_the_dynamics(kind, quadratic):
 def test_a_closed_loop(fitted, hardware):
     system = LatentSystem(*fitted, foamrl.load_experiment("cylinder", {"hardware": hardware}))
     observer = system.surrogate.config.observer
+    swap, flip = Reflection(sources=(2, 1, 0), signs=(1, 1, 1)), Reflection(sources=(0,), signs=(-1,))
+    base = BaseFlow(time=0, mirror=Mirror(sensors=swap, actions=flip, quantities=flip))
+    spec, shape = (
+        system.spec.model_copy(update={"base": base}),
+        {"latent": 4, "hidden": (8,), "reach": (0.7,)},
+    )
     controller = Controller(
-        ControllerLayout(
-            spec=system.spec, observer=observer, latent=4, hidden=(8,), activation="silu", reach=(0.7,)
-        )
+        ControllerLayout(spec=spec, observer=observer, activation="silu", symmetric=not hardware, **shape)
     )
 
     def step(state, outside):
