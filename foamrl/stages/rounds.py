@@ -94,11 +94,11 @@ def learn_in_rounds(simulator: Simulator, data: Data, keep: Keep) -> ControllerR
             ". The solver diverged, so actions are now smaller" * entry.diverged,
         )  # fmt: skip
         if config.keep == "best":
-            if not (scouting or entry.diverged) and (met := goal_met(experiment, run.load(files))):
-                if config.goal or expects_capture(run, data, experiment, surrogate.file, controller):
-                    chosen, why = entry, met
-            if not chosen and out_of_patience(data.rounds, config.patience):
-                why = f"{config.patience} more rounds had brought no better controller"
+            met = "" if scouting or entry.diverged else goal_met(experiment, run.load(files))
+            if met and (config.goal or expects_capture(run, data, experiment, surrogate.file, controller)):
+                chosen, why = entry, met
+            elif out_of_patience(data.rounds, config.patience):
+                why = f"{config.patience} more rounds had brought hardly a better controller"
                 break
 
     chosen = chosen or best_round(data.rounds)
