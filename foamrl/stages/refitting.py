@@ -1,4 +1,4 @@
-"""What of the surrogate a round trains again, and for how long."""
+"""What a round trains again, and for how long."""
 
 from collections.abc import Mapping
 
@@ -14,6 +14,9 @@ from foamrl.surrogate.blocks import BLOCKS
 BRIEF = 0.2
 # Beyond this many real steps, the LSTM trains for longer in proportion, up to this factor.
 USUAL_STEPS, LONGEST = 400, 4
+# The share of its steps for a controller that goes on from the last round's, and for one that starts again
+# because this many periods of flow have not been enough.
+LASTING, RENEWED, STUCK_PERIODS = 0.6, 2.0, 45
 
 
 def efforts_of(simulator: Simulator, data: Data, effort: float) -> dict[str, float]:
@@ -26,6 +29,19 @@ def efforts_of(simulator: Simulator, data: Data, effort: float) -> dict[str, flo
         shares["observer"] = BRIEF if learns_observer(experiment.surrogate.observer, experiment.agent) else 1
         shares["dynamics"] = min(max(steps / USUAL_STEPS, 1), LONGEST)
     return {block: effort * shares.get(block, 1) for block in BLOCKS}
+
+
+def policy_effort(simulator: Simulator, data: Data) -> tuple[bool, float]:
+    """Whether a full round goes on with the last one's controller, and the share of its steps to take."""
+    experiment = simulator.experiment
+    # Only a controller with an observer of its own is independent of the surrogate's latent axes.
+    if not (data.rounds and learns_observer(experiment.surrogate.observer, experiment.agent)):
+        return False, 1.0
+    stuck = (
+        sum(e.duration for e in simulator.run.load(data.episodes))
+        > STUCK_PERIODS * simulator.live.spec.time_scale
+    )
+    return (False, RENEWED) if stuck else (True, LASTING)
 
 
 def keeps_cae(simulator: Simulator) -> bool:

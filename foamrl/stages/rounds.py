@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 
 from foamrl.config import Experiment
-from foamrl.control.gradient import learns_observer
 from foamrl.execution.jobs import Job
 from foamrl.runs.policies import Feedback
 from foamrl.runs.records import ControllerRecord, Data, SurrogateRecord
@@ -14,7 +13,7 @@ from foamrl.stages.deployment import holding_time, round_jobs
 from foamrl.stages.fit import fit
 from foamrl.stages.judging import expects_capture, judge_round
 from foamrl.stages.progress import progress_of
-from foamrl.stages.refitting import efforts_of, keeps_cae, refit
+from foamrl.stages.refitting import efforts_of, keeps_cae, policy_effort, refit
 from foamrl.stages.simulator import Simulator
 from foamrl.stages.stopping import best_round, goal_met, out_of_patience, rounds_left
 from foamrl.stages.train import train
@@ -22,8 +21,6 @@ from foamrl.stages.validation import validation_jobs
 
 log = logging.getLogger(__name__)
 
-# The share of its steps that a full round gives a controller that goes on from the last.
-LASTING_EFFORT = 0.6
 Keep = Callable[[Data, SurrogateRecord | None], None]
 """Is told what there is so far, for a run that is interrupted."""
 
@@ -75,10 +72,8 @@ def learn_in_rounds(simulator: Simulator, data: Data, keep: Keep) -> ControllerR
                 run, data, experiment, warm_start, efforts_of(simulator, data, effort), scouting
             )
             keep(data, surrogate)
-            # A controller with an observer of its own does not depend on the surrogate's latent axes.
-            lasting = number > 0 and learns_observer(experiment.surrogate.observer, experiment.agent)
-            share = LASTING_EFFORT if lasting and not scouting else effort
-            previous = controller if scouting or lasting else None
+            lasting, share = (True, effort) if scouting else policy_effort(simulator, data)
+            previous = controller if lasting else None
             controller = train(run, surrogate.file, data, experiment, previous, share)
         candidates.append((controller, surrogate))
 
