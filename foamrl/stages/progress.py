@@ -74,14 +74,9 @@ def progress_of(objective: Objective, episodes: list[Episode]) -> Progress | Non
         )
         return np.linalg.norm(changes, axis=1) / period**0.5 / size
 
-    motions = [
-        swing(*pair)
-        for e in episodes
-        for pair in [
-            (e.sensors, spec.spread),
-            (e.quantities[:, spec.quantities.index("cl")], lift_swing(spec)),
-        ]
-    ]
+    lift = spec.quantities.index("cl")
+    motions = [swing(episode.sensors, spec.spread) for episode in episodes]
+    motions += [swing(episode.quantities[:, lift], lift_swing(spec)) for episode in episodes]
     shares = [(episode.rewards(objective) - rewards[0]) / (rewards[1] - rewards[0]) for episode in episodes]
     first, last = (
         min(share[part].mean() for share in shares) for part in (slice(period), slice(-period, None))
