@@ -62,8 +62,8 @@ def train_by_gradient(
         system.spec.steps_in(lesson.foresight * config.horizon),
         Imagination(system, controller, training=True),
     )
-    # Turned steps learn more. Through an observer, what they add is mostly the surrogate's errors.
+    # Through an observer, what turned steps add is mostly the surrogate's errors.
     if learns_observer(controller.layout.observer, agent):
-        optimise(controller, loss, config, lesson)
+        optimise(controller, loss, config, replace(lesson, turned=False))
     else:
-        optimise(controller.policy, loss, config, replace(lesson, turned=True))
+        optimise(controller.policy, loss, config, lesson)

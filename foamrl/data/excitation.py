@@ -4,7 +4,9 @@ import numpy as np
 
 from foamrl.systems.spec import Spec
 
-BURST_PERIODS = 1.5
+# A burst's length in periods, the ends of its frequency over the system's own, and the noise.
+# A flow that is learned in rounds gets so few periods of excitation that they need more variety.
+USUAL, VARIED = (3, 0.7, 1.3, 0.25), (1.5, 0.55, 1.45, 0.3)
 
 
 def correlated_noise(random: np.random.Generator, spec: Spec, steps: int) -> np.ndarray:
@@ -18,17 +20,20 @@ def correlated_noise(random: np.random.Generator, spec: Spec, steps: int) -> np.
 
 def excitation(random: np.random.Generator, spec: Spec, steps: int, offset: float = 0.3) -> np.ndarray:
     """[steps, actions]: bursts of sinusoids near the system's frequency, steady offsets and noise."""
+    length, slowest, fastest, noise = VARIED if spec.base else USUAL
     periods = np.arange(1, steps + 1) * spec.control_interval / spec.time_scale
-    burst = (periods // BURST_PERIODS).astype(int)
+    burst = (periods // length).astype(int)
 
     def draw(low: float, high: float) -> np.ndarray:
         return random.uniform(low, high, (burst[-1] + 1, len(spec.actions)))[burst]
 
-    wave = draw(0.4, 1.1) * np.sin(2 * np.pi * (draw(0.55, 1.45) * periods[:, None] + draw(0, 1)))
+    wave = draw(0.4, 1.1) * np.sin(2 * np.pi * (draw(slowest, fastest) * periods[:, None] + draw(0, 1)))
     steady = draw(-offset, offset)
     # A large offset leaves less room to swing in.
     return np.clip(
-        wave * np.minimum(1, 1.3 - abs(steady)) + steady + 0.3 * correlated_noise(random, spec, steps), -1, 1
+        wave * np.minimum(1, 1.3 - abs(steady)) + steady + noise * correlated_noise(random, spec, steps),
+        -1,
+        1,
     )
 
 

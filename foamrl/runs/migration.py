@@ -54,7 +54,7 @@ def from_version_1(folder: Path) -> tuple[Ledger, dict[str, ControllerRecord]]:
     surrogate = _surrogate(old.surrogate, data, settings, old.errors) if old.surrogate else None
 
     stored = {path.parent: read_results(path) for path in folder.glob(f"validation/*/{RESULTS}")}
-    current = old.controller and old.controller.model_dump()
+    current = old.controller and old.controller.model_dump(exclude={"past"})
     records: dict[str, ControllerRecord] = {}
     by_policy: dict[str, ControllerRecord] = {}
     validations = []

@@ -78,7 +78,7 @@ def unvalidated_results(record: ControllerRecord, number: int | None, seconds: d
         "surrogate_errors": record.surrogate.errors if record.surrogate else {},
         "stopped": record.stopped,
         "rounds": [entry.model_dump() for entry in record.data.rounds],
-        "controller": record.policy and record.policy.model_dump(),
+        "controller": record.policy and record.policy.model_dump(exclude={"past"}),
         "surrogate": record.surrogate and record.surrogate.file,
         "conditions": record.conditions,
         "changes": {},

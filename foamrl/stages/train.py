@@ -24,7 +24,7 @@ from foamrl.surrogate.training import Lesson
 # A controller that swings between its limits gets about half as much again, and one that stays there more.
 HEADROOM = 1.7
 # The training after the last round has the best surrogate, so it looks further ahead. No real episode
-# checks it, so it takes small steps.
+# checks it, so it takes small steps. Turned steps suit it, but not a policy that is still far from good.
 LAST_FORESIGHT, LAST_PACE = 2.0, 0.3
 CODE = (*FIT_CODE, "control/*.py", "stages/train.py", "systems/objective.py", "systems/hardware.py")
 
@@ -73,7 +73,9 @@ def train(
             system = LatentSystem(model, model.dataset(list(usable_episodes(run, data).values())), experiment)
             start = Controller.load(run.folder / previous.file) if previous else None
             lesson = Lesson(seed_of(experiment.seed, len(data.episodes), "train"), effort)
-            lesson = replace(lesson, pace=LAST_PACE, foresight=LAST_FORESIGHT) if last else lesson
+            lesson = (
+                replace(lesson, pace=LAST_PACE, foresight=LAST_FORESIGHT, turned=True) if last else lesson
+            )
             with run.task("Training the agent", lesson.steps(agent.training)) as tick:
                 controller = train_controller(system, agent, start, replace(lesson, tick=tick), reach)
             controller.save(run.folder / file, origin)

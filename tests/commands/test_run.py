@@ -48,8 +48,7 @@ def test_all_flow_is_counted_and_the_best_round_is_kept(finished_run):
 
     results, files = results_of(finished_run), list(finished_run.glob("episodes/*.h5"))
     episodes = {file.name.rsplit("-", 2)[0]: foamrl.load_episode(file) for file in files}
-    # One more step hands each round's flow on to the next.
-    assert results["real_steps"] == sum(e.steps for e in episodes.values()) + len(results["rounds"])
+    assert results["real_steps"] == sum(e.steps for e in episodes.values())
     # The steady solve, in time steps of 1/150 s, and a period each with and without a pulse.
     iterations = (results["real_time"] - 0.04 * (results["real_steps"] + 18)) * 150
     assert iterations % 50 == pytest.approx(1) and 100 < iterations < 500
@@ -139,7 +138,7 @@ def test_a_subset_of_the_probes_needs_no_new_flow(run_copy, cli):
 
     def action(scrambled):
         controller = foamrl.load_controller(run_copy)
-        readings = foamrl.load_episode(min(episodes)).sensors[:10]
+        readings = foamrl.load_episode(min(episodes)).sensors[:16]
         readings[:, scrambled] = 0
         return [controller.act(reading) for reading in readings][-1]
 

@@ -41,7 +41,7 @@ def test_an_unknown_key_suggests_the_nearest(typed, meant):
         ("objective.linear", {"drag": 1}, "'drag' is not one of cd, cl, power"),
         ("rounds.goal", {"cl": 1}, "rounds.goal"),
         ("hardware.dead", [12], "there are 12 sensors"),
-        ("validation.window", 9, "cannot exceed"),
+        ("validation", {"duration": 8, "window": 9}, "cannot exceed"),
         ("collect.duration", 1e9, "collect.duration"),
         ("validation.episodes", 9, "at most 8"),
         ("collect.duration", "3 weeks", "collect.duration"),

@@ -172,5 +172,5 @@ def test_what_edited_code_made_is_made_again(cheap, tmp_path):
         ]
 
     assert made_after("foamrl/report/style.py", "7.0", "7.1") == [2, 1]
-    assert made_after("foamrl/surrogate/dynamics.py", "cell.tanh()", "cell.sin()") == [2, 2]
+    assert made_after("foamrl/surrogate/dynamics.py", "cell.tanh()", "cell.sigmoid()") == [2, 2]
     assert made_after("foamrl/systems/equations.py", "-225", "-200") == [4, 3]

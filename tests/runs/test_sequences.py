@@ -105,9 +105,9 @@ def remake(file, source, target):
     experiment = foamrl.load_experiment("burgers", origin["settings"])
     if "surrogate" in origin:
         previous = start and Feedback.of(target.folder, start)
-        train(target, origin["surrogate"], data, experiment, previous, origin["effort"], origin["pace"])
+        train(target, origin["surrogate"], data, experiment, previous, origin["effort"], origin["last"])
     else:
-        fit(target, data, experiment, start, origin["blocks"], origin["effort"], origin["warm"])
+        fit(target, data, experiment, start, origin["blocks"], origin["efforts"], origin["warm"])
 
 
 def origin_of(path):
@@ -157,7 +157,7 @@ def test_nothing_finished_is_lost_and_every_result_reproduces(
         assert {key: known.get(key) for key in before} == before, name
         if known and writes == 10**6 and RunFolder(folder).ledger.current and name.startswith("run"):
             shown = json.loads((folder / "results.json").read_text())
-            assert shown["controller"] == RunFolder(folder).controller().policy.model_dump()
+            assert shown["controller"] == RunFolder(folder).controller().policy.model_dump(exclude={"past"})
 
     run = RunFolder(folder)
     assert run.results()["validated"]
