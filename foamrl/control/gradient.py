@@ -58,10 +58,8 @@ def train_by_gradient(
         return -rewards.mean()
 
     config, random = agent.gradient, lesson.generator(system.surrogate.device)
-    steps, imagine = (
-        system.spec.steps_in(lesson.foresight * config.horizon),
-        Imagination(system, controller, training=True),
-    )
+    steps = system.spec.steps_in(lesson.foresight * config.horizon)
+    imagine = Imagination(system, controller, training=True)
     # Through an observer, what turned steps add is mostly the surrogate's errors.
     if learns_observer(controller.layout.observer, agent):
         optimise(controller, loss, config, replace(lesson, turned=False))

@@ -42,12 +42,12 @@ def train_controller(
         symmetric=system.symmetric and agent.learner == "gradient",
     )
     controller = Controller(layout, lesson.seed).to(surrogate.device)
+    controller.observer.load_state_dict(surrogate.observer.state_dict())
     if previous:
-        controller.load_state_dict(previous.state_dict())
+        controller.policy.load_state_dict(previous.policy.state_dict())
         controller.learner_state = previous.learner_state
-    if not (previous and learns_observer(layout.observer, agent)):
-        controller.observer.load_state_dict(surrogate.observer.state_dict())
-    if previous:
+        if learns_observer(layout.observer, agent):
+            controller.observer.load_state_dict(previous.observer.state_dict())
         _unsaturate(controller, system, lesson)
     if agent.learner == "td3":
         # stable-baselines3 takes a second to import, which the default learner is spared.

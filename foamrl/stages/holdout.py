@@ -58,10 +58,10 @@ def _chained(episodes: dict[str, Episode], cut: set[str]) -> dict[str, Episode]:
     successors, chained = {episode.start: file for file, episode in episodes.items()}, dict[str, Episode]()
     for file, episode in episodes.items():
         chained.setdefault(file, episode)
-        while file not in cut and (after := successors.pop(END_OF + Path(file).stem, "")) not in (
-            "",
-            *chained,
-        ):
+        while file not in cut:
+            after = successors.pop(END_OF + Path(file).stem, None)
+            if after is None or after in chained:
+                break
             chained[after], file = replace(episodes[after].part(1), joined=True), after
     return chained
 
