@@ -1,20 +1,15 @@
 """`scan` as one operation of torch's: the step is traced once, and the kernels run it."""
 
-from contextlib import AbstractContextManager
-from functools import cache
 from typing import Any
 
 import numpy as np
-import scipy.linalg.cython_blas  # noqa: F401  The kernels' BLAS must be loaded for its threads to be found.
 import torch
-from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from foamrl.surrogate import kernels
+from foamrl.surrogate.lanes import LANES
 from foamrl.surrogate.scan import Step, Tensors
 from foamrl.surrogate.tracing import Program
-
-_pools = cache(ThreadpoolController)
 
 
 class Fused:
@@ -29,32 +24,51 @@ class Fused:
     def __call__(self, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
         if not self._frames.size:
             self._trace(state, inputs)
-        first, given = _rows(tuple(part[None] for part in state))[0], _rows(inputs)
-        self._frames[0, : len(first)] = first
-        self._frames[:-1, len(first) : len(first) + given.shape[1]] = given
+        first, given = self._rows(tuple(part[None] for part in state))[:, 0], self._rows(inputs)
+        size = first.shape[1]
+        self._frames[:, 0, :size], self._frames[:, :-1, size : size + given.shape[2]] = first, given
         matrices = [torch.cat([weight, bias[:, None]], 1).flatten() for weight, bias in self._layers]
         outputs = _Through.apply(torch.cat(matrices), self)
-        last = _tensors(torch.tensor(self._frames[-1:, : len(first)]), self._state_shapes)
-        return tuple(part[0] for part in last), _tensors(outputs, self._output_shapes)
+        last = self._tensors(torch.tensor(self._frames[:, -1:, :size]), self._state_shapes)
+        return tuple(part[0] for part in last), self._tensors(outputs, self._output_shapes)
 
     def forward(self, weights: np.ndarray) -> np.ndarray:
-        with _torchs_threads():
-            kernels.forward(self._frames, *self._code, weights, self._state)
-        return self._frames[:-1].take(self._outputs, 1)
+        for frames in _flat(self._frames):
+            kernels.forward(frames, *self._code, weights, LANES * self._state)
+        return self._frames.take(self._outputs, 2)[:, :-1]
 
     def backward(self, weights: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        with _torchs_threads():
-            return kernels.backward(self._frames, *self._code, weights, self._state, self._outputs, wanted)
+        rest = *self._code, weights, LANES * self._state, LANES * self._outputs
+        blocks = zip(_flat(self._frames), _flat(wanted), strict=True)
+        return np.sum([kernels.backward(frames, *rest, part) for frames, part in blocks], 0)
 
     def _trace(self, state: Tensors, inputs: Tensors) -> None:
-        program, steps, batch = Program(), len(inputs[0]), state[0].shape[1]
+        program, steps, self._batch = Program(), len(inputs[0]), state[0].shape[1]
         traced = tuple(program.new(part[:, :1].shape) for part in state)
         following, outputs = self._step(traced, tuple(program.new(part[0, :, :1].shape) for part in inputs))
         self._state, self._outputs = program.listed(following), program.listed(outputs)
         self._state_shapes, self._output_shapes = ([part.shape for part in p] for p in (following, outputs))
-        self._code = np.array(program.instructions), np.concatenate(program.operands)
-        self._layers, self._frames = program.layers, np.zeros((steps + 1, program.size, batch), np.float32)
-        self._frames[:, list(program.constants.values())] = np.array(list(program.constants))[:, None]
+        self._code = np.array(program.instructions), LANES * np.concatenate(program.operands)
+        shape = -(-self._batch // LANES), steps + 1, max(program.size, LANES), LANES
+        # Torch's memory begins at a cache line, so that no slot spans two.
+        self._layers, self._frames = program.layers, torch.zeros(shape).numpy()
+        self._frames[..., list(program.constants.values()), :] = np.array(list(program.constants))[:, None]
+
+    def _rows(self, parts: Tensors) -> np.ndarray:
+        """Each [time, members, batch, ...] -> [blocks, time, slots, LANES]. The batch repeats to fit."""
+        rows = torch.cat([part.detach().movedim(2, -1).flatten(1, -2) for part in parts], 1)
+        if self._batch % LANES:
+            rows = rows[..., torch.arange(len(self._frames) * LANES) % self._batch]
+        return rows.unflatten(-1, (-1, LANES)).movedim(-2, 0).numpy()
+
+    def _tensors(self, blocks: Tensor, shapes: list[torch.Size]) -> Tensors:
+        """The reverse of `_rows`. The shapes are those of one step, with a batch of one."""
+        rows = blocks.movedim(0, -2).flatten(-2)
+        rows = rows[..., : self._batch] if self._batch % LANES else rows
+        parts = zip(rows.split([shape.numel() for shape in shapes], 1), shapes, strict=True)
+        return tuple(
+            part.unflatten(1, (shape[0], *shape[2:])).movedim(-1, 2).contiguous() for part, shape in parts
+        )
 
 
 class _Through(torch.autograd.Function):
@@ -68,19 +82,5 @@ class _Through(torch.autograd.Function):
         return torch.from_numpy(context.fused.backward(context.weights, wanted.contiguous().numpy())), None
 
 
-def _torchs_threads() -> AbstractContextManager:
-    return _pools().limit(limits=torch.get_num_threads(), user_api="blas")
-
-
-def _rows(parts: Tensors) -> np.ndarray:
-    """Each [time, members, batch, ...] -> [time, slots, batch]"""
-    return torch.cat([part.detach().movedim(2, -1).flatten(1, -2) for part in parts], 1).numpy()
-
-
-def _tensors(rows: Tensor, shapes: list[torch.Size]) -> Tensors:
-    """The reverse of `_rows`. The shapes are those of one step, with a batch of one."""
-    steps, _, batch = rows.shape
-    parts = zip(rows.split([shape.numel() for shape in shapes], 1), shapes, strict=True)
-    return tuple(
-        part.reshape(steps, shape[0], *shape[2:], batch).movedim(-1, 2).contiguous() for part, shape in parts
-    )
+def _flat(blocks: np.ndarray) -> np.ndarray:
+    return blocks.reshape(*blocks.shape[:2], -1)

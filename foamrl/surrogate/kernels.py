@@ -1,78 +1,98 @@
 """Runs a traced step through time, and back for its gradients, with no Python between the operations.
 
-A frame is [slots, batch]: each number that the step reads or computes has a row. An instruction is
-(kind, first slot of its result, size of its result, first of its operands, their count, first weight,
-whether those are trained). Operands are slots, listed in one array for all instructions.
+A frame has a slot for each number that the step reads or computes, for `LANES` rollouts side by side. An
+instruction is (kind, first slot of its result, size of its result, first of its operands, their count, first
+weight, whether those are trained). Operands are places in the frame, in one array for all instructions.
 """
+
+from typing import Any
 
 import numpy as np
 from numba import njit
 
+from foamrl.surrogate.lanes import LANES, every, if_less, load, store
+
 # a * b + c; 1 / (1 + exp(-a)); max(a, b); a matrix times all the operands.
 MULTIPLY_ADD, SIGMOID, MAXIMUM, MATRIX = range(4)
-F = np.float32
 
-compiled = njit(cache=True, nogil=True, fastmath={"contract", "arcp", "nsz"}, error_model="numpy")
+compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @njit(inline="always")
-def _sigmoid(x: F) -> F:
-    """To 1e-6, from exp(x) = exp(x / 16) ** 16. Unlike the library's exp, this uses vector instructions."""
-    y = F(-16) if x < -16 else F(16) if x > 16 else x
-    y *= F(-1 / 16)
-    high = F(1 / 24) + y * (F(1 / 120) + y * (F(1 / 720) + y * F(1 / 5040)))
-    power = F(1) + y * (F(1) + y * (F(1 / 2) + y * (F(1 / 6) + y * high)))
+def _sigmoid(x: Any) -> Any:
+    """To 1e-6, from exp(x) = exp(x / 16) ** 16."""
+    one, low, high = every(1), every(-16), every(16)
+    y = if_less(x, low, low, if_less(high, x, high, x)) * every(-1 / 16)
+    power = every(1 / 24) + y * (every(1 / 120) + y * (every(1 / 720) + y * every(1 / 5040)))
+    power = one + y * (one + y * (every(1 / 2) + y * (every(1 / 6) + y * power)))
     for _ in range(4):
-        power *= power
-    return F(1) / (F(1) + power)
+        power = power * power
+    return one / (one + power)
 
 
-@compiled
-def _gather(frame: np.ndarray, slots: np.ndarray, rows: np.ndarray) -> None:
-    for k in range(len(slots)):
-        slot = slots[k]
-        for j in range(frame.shape[1]):
-            rows[k, j] = frame[slot, j]
+@njit(inline="always")
+def _add(values: np.ndarray, place: int, more: Any) -> None:
+    store(values, place, load(values, place) + more)
 
 
-@compiled
-def _scatter(rows: np.ndarray, slots: np.ndarray, frame: np.ndarray) -> None:
-    for k in range(len(slots)):
-        slot = slots[k]
-        for j in range(frame.shape[1]):
-            frame[slot, j] += rows[k, j]
+@njit(inline="always")
+def _add_product(
+    matrix: np.ndarray, strides: tuple[int, int], source: np.ndarray, read: np.ndarray, target: np.ndarray,
+    written: np.ndarray,
+) -> None:  # fmt: skip
+    """target[written[r]] += matrix[r, c] * source[read[c]], four rows at once so that loads serve several."""
+    (down, across), last = strides, len(written) - 1
+    for row in range(0, last + 1, 4):
+        r0, r1, r2, r3 = (
+            row * down,
+            min(row + 1, last) * down,
+            min(row + 2, last) * down,
+            min(row + 3, last) * down,
+        )
+        s0 = s1 = s2 = s3 = every(0)
+        for column in range(len(read)):
+            x, at = load(source, read[column]), column * across
+            s0 = s0 + every(matrix[np.uintp(r0 + at)]) * x
+            s1 = s1 + every(matrix[np.uintp(r1 + at)]) * x
+            s2 = s2 + every(matrix[np.uintp(r2 + at)]) * x
+            s3 = s3 + every(matrix[np.uintp(r3 + at)]) * x
+        _add(target, written[row], s0)
+        if row + 1 <= last:
+            _add(target, written[row + 1], s1)
+        if row + 2 <= last:
+            _add(target, written[row + 2], s2)
+        if row + 3 <= last:
+            _add(target, written[row + 3], s3)
 
 
 @compiled
 def forward(
     frames: np.ndarray, instructions: np.ndarray, operands: np.ndarray, weights: np.ndarray, state: np.ndarray
 ) -> None:
-    """Each frame but the last is computed, and its `state` slots become the first slots of the next."""
-    batch = frames.shape[2]
-    rows = np.empty((instructions[:, 4].max(), batch), F)
+    """Each frame but the last is computed, and what it has at `state` becomes the beginning of the next."""
+    places = np.arange(0, frames.shape[1], LANES, np.uint32)
     for time in range(len(frames) - 1):
         frame = frames[time]
         for kind, first, size, listed, count, weight, _ in instructions:
-            slots, out = operands[listed : listed + count], frame[first : first + size]
+            given, out = operands[listed : listed + count], places[first : first + size]
             if kind == MULTIPLY_ADD:
                 for k in range(size):
-                    a, b, c = slots[k], slots[size + k], slots[2 * size + k]
-                    for j in range(batch):
-                        out[k, j] = frame[a, j] * frame[b, j] + frame[c, j]
+                    a, b, c = given[k], given[size + k], given[2 * size + k]
+                    store(frame, out[k], load(frame, a) * load(frame, b) + load(frame, c))
             elif kind == MAXIMUM:
                 for k in range(size):
-                    a, b = slots[k], slots[size + k]
-                    for j in range(batch):
-                        out[k, j] = frame[b, j] if frame[a, j] < frame[b, j] else frame[a, j]
+                    x, y = load(frame, given[k]), load(frame, given[size + k])
+                    store(frame, out[k], if_less(x, y, y, x))
             elif kind == SIGMOID:
-                _gather(frame, slots, rows)
-                given, result = rows.reshape(-1), out.reshape(-1)
-                for j in range(size * batch):
-                    result[j] = _sigmoid(given[j])
+                for k in range(size):
+                    store(frame, out[k], _sigmoid(load(frame, given[k])))
             else:
-                _gather(frame, slots, rows)
-                np.dot(weights[weight : weight + size * count].reshape(size, count), rows[:count], out)
-        _gather(frame, state, frames[time + 1])
+                for place in out:
+                    store(frame, place, every(0))
+                _add_product(weights[weight:], (count, 1), frame, given, frame, out)
+        following = frames[time + 1]
+        for k in range(len(state)):
+            store(following, places[k], load(frame, state[k]))
 
 
 @compiled
@@ -85,44 +105,44 @@ def backward(
     outputs: np.ndarray,
     wanted: np.ndarray,
 ) -> np.ndarray:
-    """The gradient by the weights, from that by the `outputs` slots, which is [steps, outputs, batch]."""
-    batch, gradient = frames.shape[2], np.zeros_like(weights)
-    rows, slope = np.empty((instructions[:, 4].max(), batch), F), np.zeros_like(frames[0])
-    later = np.empty((len(state), batch), F)
-    product = np.empty((instructions[:, 2] * instructions[:, 4] * instructions[:, 6]).max(), F)
+    """The gradient by the weights, from that by the `outputs`, which is [steps, outputs * LANES]."""
+    places, zero = np.arange(0, frames.shape[1], LANES, np.uint32), every(0)
+    # A matrix's last columns are done with whole lanes too, which add zeros to what follows.
+    gradient, slope = np.zeros(len(weights) + LANES, np.float32), np.zeros_like(frames[0])
+    turned, rows = np.empty(LANES * LANES, np.float32), np.empty(instructions[:, 2].max(), np.uint32)
     for time in range(len(frames) - 2, -1, -1):
-        frame = frames[time]
-        _gather(slope, np.arange(len(state), dtype=np.uint32), later)
+        frame, later, asked = frames[time], slope[: LANES * len(state)].copy(), wanted[time]
         slope.fill(0)
-        _scatter(later, state, slope)
-        _scatter(wanted[time], outputs, slope)
+        for k in range(len(state)):
+            _add(slope, state[k], load(later, LANES * k))
+        for k in range(len(outputs)):
+            _add(slope, outputs[k], load(asked, LANES * k))
         for kind, first, size, listed, count, weight, trained in instructions[::-1]:
-            slots, out = operands[listed : listed + count], slope[first : first + size]
+            given, out = operands[listed : listed + count], places[first : first + size]
             if kind == MULTIPLY_ADD:
                 for k in range(size):
-                    a, b = slots[k], slots[size + k]
-                    for j in range(batch):
-                        slope[a, j] += out[k, j] * frame[b, j]
-                    for j in range(batch):
-                        slope[b, j] += out[k, j] * frame[a, j]
-                _scatter(out, slots[2 * size :], slope)
+                    a, b, c, d = given[k], given[size + k], given[2 * size + k], load(slope, out[k])
+                    _add(slope, a, d * load(frame, b))
+                    _add(slope, b, d * load(frame, a))
+                    _add(slope, c, d)
             elif kind == MAXIMUM:
                 for k in range(size):
-                    a, b = slots[k], slots[size + k]
-                    for j in range(batch):
-                        slope[b if frame[a, j] < frame[b, j] else a, j] += out[k, j]
+                    a, b, d = given[k], given[size + k], load(slope, out[k])
+                    _add(slope, a, if_less(load(frame, a), load(frame, b), zero, d))
+                    _add(slope, b, if_less(load(frame, a), load(frame, b), d, zero))
             elif kind == SIGMOID:
                 for k in range(size):
-                    a, s = slots[k], np.uint32(first + k)
-                    for j in range(batch):
-                        slope[a, j] += out[k, j] * frame[s, j] * (F(1) - frame[s, j])
+                    s = load(frame, out[k])
+                    _add(slope, given[k], load(slope, out[k]) * s * (every(1) - s))
             else:
-                if trained:
-                    _gather(frame, slots, rows)
-                    np.dot(out, rows[:count].T, product[: size * count].reshape(size, count))
-                    total = gradient[weight : weight + size * count]
-                    for j in range(size * count):
-                        total[j] += product[j]
-                np.dot(weights[weight : weight + size * count].reshape(size, count).T, out, rows[:count])
-                _scatter(rows, slots, slope)
-    return gradient
+                _add_product(weights[weight:], (1, count), slope, out, slope, given)
+                for begin in range(0, count * trained, LANES):
+                    for k in range(LANES):
+                        for lane in range(LANES):
+                            turned[lane * LANES + k] = (
+                                frame[given[begin + k] + np.uint32(lane)] if begin + k < count else 0
+                            )
+                    for k in range(size):
+                        rows[k] = weight + k * count + begin
+                    _add_product(slope[out[0] :], (LANES, 1), turned, places[:LANES], gradient, rows[:size])
+    return gradient[: len(weights)]
