@@ -19,6 +19,9 @@ from foamrl.surrogate.training import draw
 from foamrl.systems.hardware import actuate
 from foamrl.systems.objective import reward
 
+# In refining: the share of the white noise that is left, and the RMS factor on the sensor head's errors.
+WHITE, MAGNIFIED = 0.1, 4.0
+
 
 class Loop(NamedTuple):
     """Every tensor begins [members, starts]: each ensemble member runs its own loop from each start."""
@@ -43,6 +46,8 @@ class Loop(NamedTuple):
 class State:
     loop: Loop
     time: Tensor
+    row: Tensor
+    """Of the data, as if the rollout had followed the recorded flow."""
     faults: SensorFaults
 
     def continuing(self, other: "State", chosen: Tensor) -> "State":
@@ -51,7 +56,8 @@ class State:
         def mixed(ours: Tensor, theirs: Tensor) -> Tensor:
             return torch.where(chosen.view(-1, *[1] * (ours.dim() - 2)), theirs.detach(), ours)
 
-        return State(Loop(*map(mixed, self.loop, other.loop)), mixed(self.time, other.time), self.faults)
+        loop = Loop(*map(mixed, self.loop, other.loop))
+        return State(loop, mixed(self.time, other.time), mixed(self.row, other.row), self.faults)
 
 
 def _shifted(history: Tensor, newest: Tensor) -> Tensor:
@@ -59,17 +65,24 @@ def _shifted(history: Tensor, newest: Tensor) -> Tensor:
 
 
 class LatentSystem:
-    """Rollouts start from the states recorded in `data`."""
+    """Rollouts start from the states recorded in `data`.
 
-    def __init__(self, surrogate: Surrogate, data: Dataset, experiment: Experiment) -> None:
+    For `refining`, most of the white noise of training gives way to the sensor head's own errors on the data,
+    magnified. White noise would drown faint signals. Without any, a policy comes to rely on those errors.
+    """
+
+    def __init__(
+        self, surrogate: Surrogate, data: Dataset, experiment: Experiment, refining: bool = False
+    ) -> None:
         self.surrogate, self.spec, self.members = surrogate, surrogate.spec, surrogate.dynamics.members
         self._objective, self._agent = experiment.objective, experiment.agent
         self._guidance = guided(experiment, self.spec)
         self._units = data.ramp.new_tensor(self.spec.authority)
-        self._hardware = experiment.hardware
+        self._hardware, observer = experiment.hardware, surrogate.config.observer
+        self._observer = observer.model_copy(update={"noise": observer.noise * (WHITE if refining else 1)})
         self.window = max(self._objective.window, self._guidance.window)
         """Steps of quantities that a reward looks back on."""
-        whole = not (surrogate.config.observer.probes or self._hardware.dead)
+        whole = not (observer.probes or self._hardware.dead)
         self.symmetric = bool(
             self.spec.mirror and whole and not self._objective.function and "cl" not in self._objective.linear
         )
@@ -77,6 +90,9 @@ class LatentSystem:
         self._periods = self.spec.control_interval / self.spec.time_scale
         self._time, self._sensors, self._ramp = data.time, data.sensors, data.ramp
         self._latents, self._actions = surrogate.encode(data), len(self.spec.actions)
+        self._errors = (
+            MAGNIFIED * (data.sensors - surrogate.sensors(self._latents, data.ramp)) if refining else None
+        )
 
         context = context_steps(surrogate.config, self._hardware)
         self.starts = data.windows(context + 1, context)
@@ -93,7 +109,7 @@ class LatentSystem:
 
     def start_from(self, starts: Tensor, random: torch.Generator) -> State:
         rows = starts.expand(self.members, -1, -1)
-        config = self.surrogate.config.observer
+        config = self._observer
         recent = rows[..., -self.surrogate.dynamics.warm_up_steps - 1 :].movedim(-1, 0)
         faults = SensorFaults(
             config, self._hardware, self.spec, self.surrogate.sensor_scaling.spread, rows.shape[:2], random
@@ -107,13 +123,17 @@ class LatentSystem:
             output=output,
             cell=cell,
         )
-        return State(loop, self._time[recent[-1]], faults)
+        return State(loop, self._time[recent[-1]], recent[-1], faults)
 
     def outside(self, state: State, steps: int) -> Tensors:
         """What the loop does not decide: the next steps' signals and sensor faults, with time in front."""
         ahead = self.spec.control_interval * np.arange(1, steps + 1)[:, None, None]
         signals = torch.from_numpy(self.spec.signals_at(state.time.cpu().numpy() + ahead)).to(state.time)
-        return signals, *(part.movedim(-2, 0) for part in state.faults.draw(steps))
+        alive, error = (part.movedim(-2, 0) for part in state.faults.draw(steps))
+        if self._errors is not None:
+            rows = state.row + torch.arange(1, steps + 1, device=state.row.device)[:, None, None]
+            error = error + alive * self._errors[rows % len(self._errors)] * state.faults.draw_factor()
+        return signals, alive, error
 
     def step(self, loop: Loop, command: Tensor, outside: Tensors) -> Loop:
         signals, alive, error = outside
@@ -135,7 +155,7 @@ class LatentSystem:
         )
 
     def later(self, state: State, loop: Loop, steps: int) -> State:
-        return State(loop, state.time + steps * self.spec.control_interval, state.faults)
+        return State(loop, state.time + steps * self.spec.control_interval, state.row + steps, state.faults)
 
     def advance(self, state: State, command: Tensor) -> State:
         outside = tuple(part[0] for part in self.outside(state, 1))

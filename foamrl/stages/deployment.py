@@ -12,6 +12,8 @@ SCOUTING_EXPLORED, FULL_EXPLORED, LIVELY_EXPLORED, HOLDING_EXPLORED = 0.5, 0.3, 
 HOLDING, STAYING = 0.5, 0.6
 # The share of the way to the steady flow from which a round's own episodes show enough of it.
 CLOSE = 0.8
+# The share of the action noise that is left in refining, where all of it would keep the flow lively.
+GENTLE = 0.4
 
 
 def holding_time(simulator: Simulator) -> float:
@@ -25,6 +27,7 @@ def round_jobs(
     last: tuple[str, ...],
     progress: Progress | None,
     staying: bool,
+    refining: bool,
 ) -> list[Job]:
     """A flow's episodes go on from the `last` round's. Until they near the steady flow, one starts there."""
     config, stage, jobs = simulator.experiment.rounds, f"round{number + 1}", []
@@ -36,16 +39,15 @@ def round_jobs(
     if simulator.has_steady_start and not config.scouts(number):
         # Without noise, the effects of state and action cannot be told apart. With it, no flow gets still.
         explored = LIVELY_EXPLORED if progress is None or progress.lively else 0
-    duration = max(
-        config.duration_of(number) * (STAYING if staying else 1), simulator.live.spec.control_interval
-    )
+    duration, noise = config.duration_of(number), config.exploration * (GENTLE if refining else 1)
+    # The sensors may be unable to hold the steady flow, so refining keeps to the flow that there is.
+    duration = STAYING * duration if staying else duration + holding_time(simulator) * refining
+    duration = max(duration, simulator.live.spec.control_interval)
     for index in range(config.episodes):
         start = last[index] if last and simulator.run.load(last)[index].handed_on else None
-        job = simulator.training_job(
-            stage, index, policy(config.exploration, explored, start), duration, start
-        )
+        job = simulator.training_job(stage, index, policy(noise, explored, start), duration, start)
         jobs.append(job.changed(hands_on=simulator.live.goes_on))
-    if simulator.has_steady_start and not (staying or (progress and progress.way > CLOSE)):
+    if simulator.has_steady_start and not (staying or refining or (progress and progress.way > CLOSE)):
         gentle = policy(config.exploration / 2, HOLDING_EXPLORED, STEADY)
         jobs.append(simulator.training_job(stage, len(jobs), gentle, holding_time(simulator), STEADY))
     return jobs

@@ -9,7 +9,7 @@ from foamrl.config import Experiment
 from foamrl.control.controller import Controller
 from foamrl.control.gradient import Imagination
 from foamrl.control.guidance import guided
-from foamrl.control.latent_system import LatentSystem
+from foamrl.control.latent_system import LatentSystem, State
 from foamrl.runs.policies import Feedback
 from foamrl.runs.records import Data, Round
 from foamrl.runs.results import spent_times
@@ -73,22 +73,32 @@ def judge_round(
     )
 
 
-def expects_capture(
-    run: OpenRun, data: Data, experiment: Experiment, surrogate: str, controller: Feedback
-) -> bool:
-    """Whether, in the surrogate, the controller calms the shedding flow.
+class Forecast:
+    """What a surrogate expects of controllers that start in the shedding flow.
 
-    A flow's episodes go on from each other, so the real ones show only that it holds a calm one.
+    A flow's episodes go on from each other, so the real ones show only how they cope with what they inherit.
     """
-    with run.timed("judge"):
-        model = load_surrogate(run, surrogate, experiment)
-        system = LatentSystem(model, model.dataset(run.load(data.episodes[:1])), experiment)
-        policy, spec = Controller.load(run.folder / controller.file).to(model.device), model.spec
-        state, lifts = system.start_from(system.starts[:1], torch.Generator(model.device).manual_seed(0)), []
-        for _ in range(spec.steps_in(CAPTURE_PERIODS)):
-            state = system.advance(state, policy(*state.loop.seen))
-            lifts.append(
-                model.quantities(state.loop.latent, state.loop.ramp)[..., spec.quantities.index("cl")]
-            )
-        swing = torch.stack(lifts[-spec.steps_in(JUDGED_PERIODS) :]).std(0).mean()
-    return float(swing) < CALM * lift_swing(spec)
+
+    def __init__(self, run: OpenRun, data: Data, experiment: Experiment, surrogate: str) -> None:
+        self._folder, self._model = run.folder, load_surrogate(run, surrogate, experiment)
+        self._system = LatentSystem(self._model, self._model.dataset(run.load(data.episodes[:1])), experiment)
+
+    def _loop(self, controller: Feedback) -> tuple[Imagination, State]:
+        system, device = self._system, self._model.device
+        policy = Controller.load(self._folder / controller.file).to(device)
+        return Imagination(system, policy), system.start_from(
+            system.starts[:1], torch.Generator(device).manual_seed(0)
+        )
+
+    def calms(self, controller: Feedback) -> bool:
+        (imagine, start), spec = self._loop(controller), self._model.spec
+        latents, ramps, _ = imagine.follow(start, spec.steps_in(CAPTURE_PERIODS))
+        lifts = self._model.quantities(latents, ramps)[
+            -spec.steps_in(JUDGED_PERIODS) :, ..., spec.quantities.index("cl")
+        ]
+        return float(lifts.std(0).mean()) < CALM * lift_swing(spec)
+
+    def score(self, controller: Feedback) -> float:
+        """The mean reward once it has had time to calm the flow."""
+        (imagine, start), steps = self._loop(controller), self._model.spec.steps_in(CAPTURE_PERIODS)
+        return float(imagine(start, 2 * steps)[0][steps:].mean())

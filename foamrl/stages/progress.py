@@ -1,12 +1,15 @@
-"""How near a flow has come to its steady state by the end of an episode."""
+"""How near a flow has come to its steady state, and whether it is one of those that are hard to calm."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from foamrl.config import Objective
+from foamrl.config import Flow, Objective
 from foamrl.control.guidance import end_rewards
+from foamrl.runs.records import Round
+from foamrl.stages.simulator import Simulator
 from foamrl.systems.episode import DIVERGED, Episode
 from foamrl.systems.spec import Spec
 
@@ -17,6 +20,18 @@ BELOW, ABOVE = 0.08, 0.03
 NOTHING, STILL, CALM, LIVELY = 0.02, 0.08, 0.15, 0.3
 # The share of the gain that an episode of a still flow adds, if its wake is still lengthening.
 RISING = 0.01
+# The periods of flow that are enough for an easy problem. Sensors on walls alone seldom make one: the
+# mode that grows on a steady wake lies far downstream, and they barely see it.
+ENOUGH, ENOUGH_FROM_WALLS = 52, 35
+
+
+def refines(simulator: Simulator, rounds: Sequence[Round]) -> bool:
+    """Whether these rounds have shown that the flow needs patient ones."""
+    flow = simulator.experiment.system
+    if not (rounds and isinstance(flow, Flow)):
+        return False
+    periods = ENOUGH_FROM_WALLS if all(group.patch for group in flow.sensor_groups) else ENOUGH
+    return rounds[-1].real_time > periods * simulator.live.spec.time_scale
 
 
 @dataclass(frozen=True)
@@ -46,9 +61,10 @@ class Progress:
         """Whether the controller is doing well enough to be left to go on."""
         return self.calming and bool(self.motion[-1] > NOTHING or self.rise > RISING)
 
-    @property
-    def arrived(self) -> bool:
-        return self.near and self.calming and bool(self.motion[-1] < STILL)
+    def arrived(self, refining: bool) -> bool:
+        """A flow that needs `refining` calms down now and then under a poor controller too."""
+        still = self.motion[-3:].max() < STILL / 2 if refining else self.calming and self.motion[-1] < STILL
+        return self.near and bool(still)
 
 
 def lift_swing(spec: Spec) -> float:

@@ -1,22 +1,30 @@
 """What a round trains again, and for how long."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from foamrl.config import Experiment
 from foamrl.control.gradient import learns_observer
 from foamrl.runs.records import Data, SurrogateRecord
 from foamrl.runs.writing import OpenRun
 from foamrl.stages.fit import assessed, fit
+from foamrl.stages.progress import refines
 from foamrl.stages.simulator import Simulator
 from foamrl.surrogate.blocks import BLOCKS
+from foamrl.surrogate.training import Lesson
 
 # The share of their steps that the blocks around a flow's LSTM take in each of its many rounds.
 BRIEF = 0.2
 # Beyond this many real steps, the LSTM trains for longer in proportion, up to this factor.
 USUAL_STEPS, LONGEST = 400, 4
-# The share of its steps for a controller that goes on from the last round's, and for one that starts again
-# because this many periods of flow have not been enough.
-LASTING, RENEWED, STUCK_PERIODS = 0.6, 2.0, 45
+# For a controller that goes on from the last round's.
+LASTING = Lesson(effort=0.6)
+# Refining starts the controller again, since it has kept some fault. From then on it only improves that one.
+RENEWED = Lesson(effort=2, foresight=1.7, refining=True)
+REFINED = replace(RENEWED, effort=1, pace=0.6)
+# The training after the last round has the best surrogate, so it looks further ahead. No real episode
+# checks it, so it takes small steps. Turned steps suit it, but not a policy that is still far from good.
+LAST = Lesson(effort=1.5, pace=0.4, foresight=2.0, turned=True)
 
 
 def efforts_of(simulator: Simulator, data: Data, effort: float) -> dict[str, float]:
@@ -31,17 +39,15 @@ def efforts_of(simulator: Simulator, data: Data, effort: float) -> dict[str, flo
     return {block: effort * shares.get(block, 1) for block in BLOCKS}
 
 
-def policy_effort(simulator: Simulator, data: Data) -> tuple[bool, float]:
-    """Whether a full round goes on with the last one's controller, and the share of its steps to take."""
+def policy_lesson(simulator: Simulator, data: Data) -> tuple[bool, Lesson]:
+    """Whether a full round goes on with the last one's controller, and how it trains."""
     experiment = simulator.experiment
     # Only a controller with an observer of its own is independent of the surrogate's latent axes.
     if not (data.rounds and learns_observer(experiment.surrogate.observer, experiment.agent)):
-        return False, 1.0
-    stuck = (
-        sum(e.duration for e in simulator.run.load(data.episodes))
-        > STUCK_PERIODS * simulator.live.spec.time_scale
-    )
-    return (False, RENEWED) if stuck else (True, LASTING)
+        return False, Lesson()
+    if not refines(simulator, data.rounds):
+        return True, LASTING
+    return (True, REFINED) if refines(simulator, data.rounds[:-1]) else (False, RENEWED)
 
 
 def keeps_cae(simulator: Simulator) -> bool:

@@ -6,18 +6,19 @@ from collections.abc import Callable
 from foamrl.config import Experiment
 from foamrl.execution.jobs import Job
 from foamrl.runs.policies import Feedback
-from foamrl.runs.records import ControllerRecord, Data, SurrogateRecord
+from foamrl.runs.records import ControllerRecord, Data, Round, SurrogateRecord
 from foamrl.runs.results import spent_times
 from foamrl.runs.writing import OpenRun
 from foamrl.stages.deployment import holding_time, round_jobs
 from foamrl.stages.fit import fit
-from foamrl.stages.judging import expects_capture, judge_round
-from foamrl.stages.progress import progress_of
-from foamrl.stages.refitting import efforts_of, keeps_cae, policy_effort, refit
+from foamrl.stages.judging import Forecast, judge_round
+from foamrl.stages.progress import Progress, progress_of, refines
+from foamrl.stages.refitting import LAST, efforts_of, keeps_cae, policy_lesson, refit
 from foamrl.stages.simulator import Simulator
-from foamrl.stages.stopping import best_round, goal_met, out_of_patience, rounds_left
+from foamrl.stages.stopping import best_round, meets_goal, out_of_patience, rounds_left
 from foamrl.stages.train import train
 from foamrl.stages.validation import validation_jobs
+from foamrl.surrogate.training import Lesson
 
 log = logging.getLogger(__name__)
 
@@ -36,76 +37,128 @@ def learn_offline(run: OpenRun, data: Data, experiment: Experiment, keep: Keep) 
 
 def learn_in_rounds(simulator: Simulator, data: Data, keep: Keep) -> ControllerRecord:
     """From episodes of excitation to the controller that `rounds.keep` asks for."""
-    run, experiment, config = simulator.run, simulator.experiment, simulator.experiment.rounds
-
-    def left() -> int:
-        extra = experiment.system.steps_in(holding_time(simulator))
-        return rounds_left(experiment, len(data.rounds), sum(spent_times(run.load(data.episodes))), extra)
-
+    rounds = _Rounds(simulator, data, keep)
     # With one controller there is no choice to spend flow on.
-    if left() < 2 or not simulator.live.spec.actions:
-        return learn_offline(run, data, experiment, keep)
+    if rounds.left() < 2 or not simulator.live.spec.actions:
+        return learn_offline(simulator.run, data, simulator.experiment, keep)
+    while rounds.left():
+        rounds.play()
+        if why := rounds.goal_met():
+            return rounds.result(why, rounds.data.rounds[-1])
+        if why := rounds.out_of_patience():
+            return rounds.result(why)
+    return rounds.result("rounds.budget or rounds.limit allowed no further round")
 
-    references, controller, warm_start = validation_jobs(simulator), None, None
-    candidates: list[tuple[Feedback, SurrogateRecord]] = []
-    chosen, files, why = None, tuple[str, ...](), "rounds.budget or rounds.limit allowed no further round"
-    while not chosen and (remaining := left()):
-        number = len(data.rounds)
+
+class _Rounds:
+    def __init__(self, simulator: Simulator, data: Data, keep: Keep) -> None:
+        self._simulator, self._run, self._experiment = simulator, simulator.run, simulator.experiment
+        self._config, self.data, self._keep = simulator.experiment.rounds, data, keep
+        self._candidates: list[tuple[Feedback, SurrogateRecord]] = []
+        self._files: tuple[str, ...] = ()
+        """The last round's episodes, without any from the steady flow."""
+        self._progress: Progress | None = None
+        self._warm_start: str | None = None
+
+    @property
+    def _refining(self) -> bool:
+        return refines(self._simulator, self.data.rounds)
+
+    def left(self) -> int:
+        extra = self._experiment.system.steps_in(holding_time(self._simulator))
+        spent = sum(spent_times(self._run.load(self.data.episodes)))
+        return rounds_left(self._experiment, len(self.data.rounds), spent, extra)
+
+    def play(self) -> None:
+        simulator, config, number = self._simulator, self._config, len(self.data.rounds)
         # Training leaves a core free for the uncontrolled episodes that validation will need.
-        for job in references[number : number + 1]:
+        for job in validation_jobs(simulator)[number : number + 1]:
             simulator.executor.anticipate(job)
         # Warm starts are quick, but they carry their faults along.
         # A round that has to give the controller never scouts.
-        scouting = config.scouts(number) and (remaining > 1 or config.keep == "last")
-        effort = config.effort if scouting else 1.0
-        progress = progress_of(experiment.objective, run.load(files)) if files else None
-        if staying := bool(
-            progress
-            and progress.finishing
-            and not progress.arrived
-            and config.keep == "best"
-            and not data.rounds[-1].scouting
-        ):
-            controller, surrogate = candidates[-1]
-        else:
-            surrogate = refit(
-                run, data, experiment, warm_start, efforts_of(simulator, data, effort), scouting
-            )
-            keep(data, surrogate)
-            lasting, share = (True, effort) if scouting else policy_effort(simulator, data)
-            previous = controller if lasting else None
-            controller = train(run, surrogate.file, data, experiment, previous, share)
-        candidates.append((controller, surrogate))
+        scouting = config.scouts(number) and (self.left() > 1 or config.keep == "last")
+        progress, refining = self._progress, self._refining
+        staying = bool(
+            progress and progress.finishing and not progress.arrived(refining) and self._may_stop()
+        )
+        controller, surrogate = self._candidates[-1] if staying else self._learn(scouting)
+        self._candidates.append((controller, surrogate))
 
-        jobs = round_jobs(simulator, number, controller, files, progress, staying)
-        made, warm_start = _deploy(simulator, data, surrogate, jobs)
-        data, files = data.model_copy(update={"on_policy": (*data.on_policy, *made)}), made[: config.episodes]
-        entry = judge_round(run, data, experiment, surrogate.file, controller, files, scouting)
-        keep(data := data.model_copy(update={"rounds": (*data.rounds, entry)}), surrogate)
+        jobs = round_jobs(simulator, number, controller, self._files, progress, staying, refining)
+        made, self._warm_start = _deploy(simulator, self.data, surrogate, jobs)
+        data, self._files = (
+            self.data.model_copy(update={"on_policy": (*self.data.on_policy, *made)}),
+            made[: config.episodes],
+        )
+        self._progress = progress_of(self._experiment.objective, self._run.load(self._files))
+        entry = judge_round(
+            self._run, data, self._experiment, surrogate.file, controller, self._files, scouting
+        )
+        self.data = data.model_copy(update={"rounds": (*data.rounds, entry)})
+        self._keep(self.data, surrogate)
         log.info(
             "Round %d, %g %s used: return %.1f predicted, %.1f real; score %.4f%s",
             number + 1, entry.real_time, simulator.live.spec.time_unit,
             entry.predicted_return, entry.real_return, entry.score,
             ". The solver diverged, so actions are now smaller" * entry.diverged,
         )  # fmt: skip
-        if config.keep == "best":
-            met = "" if scouting or entry.diverged else goal_met(experiment, run.load(files))
-            if met and (config.goal or expects_capture(run, data, experiment, surrogate.file, controller)):
-                chosen, why = entry, met
-            elif out_of_patience(data.rounds, config.patience):
-                why = f"{config.patience} more rounds had brought hardly a better controller"
-                break
 
-    chosen = chosen or best_round(data.rounds)
-    if config.keep == "last" or chosen.diverged:
-        surrogate = refit(run, data, experiment, warm_start or surrogate.file, warm=True)
-        controller = train(run, surrogate.file, data, experiment, controller, last=True)
-    else:
-        controller, surrogate = candidates[chosen.number]
-        marked = (entry.model_copy(update={"chosen": entry is chosen}) for entry in data.rounds)
-        data = data.model_copy(update={"rounds": tuple(marked)})
-    record = run.describe(controller, experiment.agent.learner, experiment, data, surrogate)
-    return record.model_copy(update={"stopped": why})
+    def _learn(self, scouting: bool) -> tuple[Feedback, SurrogateRecord]:
+        run, data, experiment = self._run, self.data, self._experiment
+        effort = self._config.effort if scouting else 1.0
+        surrogate = refit(
+            run, data, experiment, self._warm_start, efforts_of(self._simulator, data, effort), scouting
+        )
+        self._keep(data, surrogate)
+        lasting, lesson = (True, Lesson(effort=effort)) if scouting else policy_lesson(self._simulator, data)
+        previous = self._candidates[-1][0] if lasting and self._candidates else None
+        return train(run, surrogate.file, data, experiment, previous, lesson), surrogate
+
+    def _may_stop(self) -> bool:
+        last = self.data.rounds[-1]
+        return self._config.keep == "best" and not (last.scouting or last.diverged)
+
+    def _forecast(self) -> Forecast:
+        return Forecast(self._run, self.data, self._experiment, self._candidates[-1][1].file)
+
+    def goal_met(self) -> str:
+        """Which, if any. Without `rounds.goal`, it is the steady flow."""
+        if not self._may_stop():
+            return ""
+        if self._config.goal:
+            return "the real flow had met rounds.goal" * meets_goal(
+                self._experiment, self._run.load(self._files)
+            )
+        arrived = self._progress and self._progress.arrived(self._refining)
+        with self._run.timed("judge"):
+            met = bool(arrived and self._forecast().calms(self._candidates[-1][0]))
+        return "the real flow was still, and near the steady flow" * met
+
+    def out_of_patience(self) -> str:
+        ended = self._config.keep == "best" and out_of_patience(self.data.rounds, self._config.patience)
+        return f"{self._config.patience} more rounds had brought hardly a better controller" * ended
+
+    def _best(self) -> Round:
+        if not (self._simulator.live.goes_on and self._config.keep == "best"):
+            return best_round(self.data.rounds)
+        with self._run.timed("judge"):
+            forecast = self._forecast()
+            return best_round(
+                self.data.rounds, [forecast.score(controller) for controller, _ in self._candidates]
+            )
+
+    def result(self, why: str, chosen: Round | None = None) -> ControllerRecord:
+        run, data, experiment, chosen = self._run, self.data, self._experiment, chosen or self._best()
+        if self._config.keep == "last" or chosen.diverged:
+            controller, surrogate = self._candidates[-1]
+            surrogate = refit(run, data, experiment, self._warm_start or surrogate.file, warm=True)
+            controller = train(run, surrogate.file, data, experiment, controller, LAST)
+        else:
+            controller, surrogate = self._candidates[chosen.number]
+            marked = (entry.model_copy(update={"chosen": entry is chosen}) for entry in data.rounds)
+            data = data.model_copy(update={"rounds": tuple(marked)})
+        record = run.describe(controller, experiment.agent.learner, experiment, data, surrogate)
+        return record.model_copy(update={"stopped": why})
 
 
 def _deploy(

@@ -6,7 +6,6 @@ from foamrl.config import Experiment
 from foamrl.errors import InputError
 from foamrl.runs.records import Round
 from foamrl.runs.statistics import episode_figures, judged_steps
-from foamrl.stages.progress import progress_of
 from foamrl.systems.episode import Episode
 
 # The share of its size by which the best score has to rise, in `rounds.patience` rounds, to be worth more.
@@ -37,9 +36,20 @@ def rounds_left(experiment: Experiment, done: int, spent: float, extra_steps: in
     return config.limit - done
 
 
-def best_round(rounds: Sequence[Round]) -> Round:
-    """A scouting round is half trained, and can score well by luck, so it is only a last resort."""
-    return max(rounds, key=lambda entry: (not entry.diverged, not entry.scouting, entry.score))
+def best_round(rounds: Sequence[Round], forecasts: Sequence[float] = ()) -> Round:
+    """A scouting round is half trained, and can score well by luck, so it is only a last resort.
+
+    `forecasts` has a second score for each round, which counts as much as the real one.
+    """
+
+    def rank(entry: Round) -> tuple[bool, bool, float]:
+        return (
+            not entry.diverged,
+            not entry.scouting,
+            entry.score + (forecasts[entry.number] if forecasts else 0),
+        )
+
+    return max(rounds, key=rank)
 
 
 def out_of_patience(rounds: Sequence[Round], patience: int) -> bool:
@@ -51,11 +61,6 @@ def out_of_patience(rounds: Sequence[Round], patience: int) -> bool:
     )
 
 
-def goal_met(experiment: Experiment, episodes: list[Episode]) -> str:
-    """Which goal a round's episodes have met, if any. Without `rounds.goal`, it is the steady flow."""
-    if goal := experiment.rounds.goal:
-        ends = [episode_figures(episode, experiment.objective, judged_steps(episode)) for episode in episodes]
-        met = all(abs(end[name]) <= limit for end in ends for name, limit in goal.items())
-        return "the real flow had met rounds.goal" * met
-    progress = progress_of(experiment.objective, episodes)
-    return "the real flow was still, and near the steady flow" * bool(progress and progress.arrived)
+def meets_goal(experiment: Experiment, episodes: list[Episode]) -> bool:
+    ends = [episode_figures(episode, experiment.objective, judged_steps(episode)) for episode in episodes]
+    return all(abs(end[name]) <= limit for end in ends for name, limit in experiment.rounds.goal.items())

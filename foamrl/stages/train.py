@@ -23,9 +23,7 @@ from foamrl.surrogate.training import Lesson
 
 # A controller that swings between its limits gets about half as much again, and one that stays there more.
 HEADROOM = 1.7
-# The training after the last round has the best surrogate, so it looks further ahead. No real episode
-# checks it, so it takes small steps. Turned steps suit it, but not a policy that is still far from good.
-LAST_FORESIGHT, LAST_PACE = 2.0, 0.3
+ORDINARY = Lesson()
 CODE = (*FIT_CODE, "control/*.py", "stages/train.py", "systems/objective.py", "systems/hardware.py")
 
 
@@ -48,8 +46,7 @@ def train(
     data: Data,
     experiment: Experiment,
     previous: Feedback | None = None,
-    effort: float = 1.0,
-    last: bool = False,
+    lesson: Lesson = ORDINARY,
 ) -> Feedback:
     """A controller trained in the surrogate of that file, on rollouts that start from the data's states."""
     agent, reach = experiment.agent, _reach(run, data)
@@ -58,8 +55,9 @@ def train(
         "data": data.model_dump(include={"excitation", "on_policy"}),
         "surrogate": surrogate,
         "start": previous and previous.file,
-        "effort": effort,
-        "last": last,
+        "lesson": {
+            key: getattr(lesson, key) for key in ("effort", "pace", "foresight", "refining", "turned")
+        },
         "reach": reach,
         "machine": machine_of(experiment),
         "code": code_digest(*CODE),
@@ -70,12 +68,10 @@ def train(
             model = load_surrogate(run, surrogate, experiment)
             if not model.spec.actions:
                 raise InputError("The system has no actuator, so there is no controller to train.")
-            system = LatentSystem(model, model.dataset(list(usable_episodes(run, data).values())), experiment)
+            rows = model.dataset(list(usable_episodes(run, data).values()))
+            system = LatentSystem(model, rows, experiment, lesson.refining)
             start = Controller.load(run.folder / previous.file) if previous else None
-            lesson = Lesson(seed_of(experiment.seed, len(data.episodes), "train"), effort)
-            lesson = (
-                replace(lesson, pace=LAST_PACE, foresight=LAST_FORESIGHT, turned=True) if last else lesson
-            )
+            lesson = replace(lesson, seed=seed_of(experiment.seed, len(data.episodes), "train"))
             with run.task("Training the agent", lesson.steps(agent.training)) as tick:
                 controller = train_controller(system, agent, start, replace(lesson, tick=tick), reach)
             controller.save(run.folder / file, origin)

@@ -64,6 +64,10 @@ class SensorFaults:
             self._offset, self._noise, normal(shape, self._random)
         )
 
+    def draw_factor(self) -> Tensor:
+        """[*batch, 1]: a normal number for each rollout."""
+        return normal((*self._alive.shape[:-2], 1), self._random)
+
     def __call__(self, readings: Tensor) -> Tensor:
         """[*batch, steps, sensors], in physical units."""
         alive, error = self.draw(readings.shape[-2])

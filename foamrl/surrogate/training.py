@@ -18,7 +18,7 @@ from foamrl.systems.rollout import Tick, no_tick
 class Lesson:
     """The circumstances of one training."""
 
-    seed: int
+    seed: int = 0
     effort: float = 1.0
     """The share of the configured steps to take."""
     warm: bool = False
@@ -28,6 +28,8 @@ class Lesson:
     """The share of the configured learning rate to use."""
     foresight: float = 1.0
     """The factor on the length of a policy's rollouts."""
+    refining: bool = False
+    """Whether a policy is to hold a nearly calm flow, where signals are faint and faults grow slowly."""
     plain: bool = False
     """Whether to train as the paper does: on the mean squared error, at a constant rate."""
     turned: bool = False

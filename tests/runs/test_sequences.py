@@ -21,6 +21,7 @@ from foamrl.runs.records import Data
 from foamrl.runs.writing import open_run
 from foamrl.stages.fit import fit
 from foamrl.stages.train import train
+from foamrl.surrogate.training import Lesson
 from foamrl.systems.calibration import calibrate
 from foamrl.systems.environments import open_system
 from foamrl.systems.rollout import no_tick
@@ -105,7 +106,7 @@ def remake(file, source, target):
     experiment = foamrl.load_experiment("burgers", origin["settings"])
     if "surrogate" in origin:
         previous = start and Feedback.of(target.folder, start)
-        train(target, origin["surrogate"], data, experiment, previous, origin["effort"], origin["last"])
+        train(target, origin["surrogate"], data, experiment, previous, Lesson(**origin["lesson"]))
     else:
         fit(target, data, experiment, start, origin["blocks"], origin["efforts"], origin["warm"])
 

@@ -8,7 +8,7 @@ from foamrl.config.experiment import Validation
 from foamrl.runs.records import Round
 from foamrl.runs.results import figures_of
 from foamrl.stages.progress import progress_of
-from foamrl.stages.stopping import out_of_patience
+from foamrl.stages.stopping import best_round, out_of_patience
 from foamrl.systems.episode import SETTLED, TIME_LIMIT, Episode
 from foamrl.systems.settling import Settling
 from foamrl.systems.spec import Action, BaseFlow, Spec
@@ -56,7 +56,20 @@ FADING = 0.3 * np.exp(-STEPS / 15)
 )
 def test_how_far_a_flow_has_come(drag, sensor, lift, finishing, arrived):
     progress = progress_of(DRAG, [episode(drag, sensor, lift)])
-    assert (progress.finishing, progress.arrived) == (finishing, arrived)
+    assert (progress.finishing, progress.arrived(refining=False)) == (finishing, arrived)
+
+
+def test_a_flow_that_needs_refining_has_to_stay_calm():
+    dipping, calm = (progress_of(DRAG, [episode(2.05, swing, swing)]) for swing in (FADING, 0.03))
+    assert not dipping.arrived(refining=True) and calm.arrived(refining=True)
+
+
+def test_a_round_that_was_lucky_loses_to_one_that_the_surrogate_trusts():
+    same = dict(
+        real_time=0, predicted_return=0, real_return=0, steps=1, errors={}, scouting=False, diverged=False
+    )
+    rounds = [Round(number=k, score=score, **same) for k, score in enumerate([-2.94, -2.95])]
+    assert (best_round(rounds).number, best_round(rounds, [-2.99, -2.95]).number) == (0, 1)
 
 
 def test_motion_is_a_share_of_the_uncontrolled_swing():
