@@ -44,7 +44,7 @@ def overrides(assignments: list[str] | None) -> dict[str, Any]:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    columns = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
+    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
     with Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal) as progress:
         yield progress
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rich.progress import Progress
 
+from foamrl.commands.estimate import estimate
 from foamrl.commands.judging import conclude, validate_and_adopt
 from foamrl.commands.settings import FIT_KEYS, TRAIN_KEYS, Overrides, resolve, stored_experiment
 from foamrl.config import Experiment, Source, load_experiment
@@ -37,6 +38,7 @@ def run(
     Recorded data gives a controller that is not validated, and a system without actuators only a surrogate.
     """
     from foamrl.stages import holdout, machine, rounds, stopping
+    from foamrl.systems.flow import FlowSystem
 
     def keep(data: Data, surrogate: SurrogateRecord | None = None) -> None:
         """Unfinished work is pointed to only if it displaces nothing."""
@@ -55,6 +57,13 @@ def run(
             settings = simulator.experiment
             stopping.check_budget(settings)
             holdout.check_lengths(settings, simulator.live.spec)
+            if isinstance(live := simulator.live, FlowSystem):
+                developed = live.developed
+                log.info(
+                    estimate(
+                        settings, developed.case.survey.cells, live.spec.time_scale, developed.spin_up.pace
+                    )
+                )
             keep(Data())
             record = rounds.learn_in_rounds(simulator, collection.collect(simulator, keep), keep)
             if record.policy is None:

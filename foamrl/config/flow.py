@@ -3,10 +3,10 @@
 import math
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from foamrl.config.actuators import KINDS, KindName
-from foamrl.config.section import Positive, Section, Word
+from foamrl.config.actuators import KINDS, Actuator, KindName
+from foamrl.config.section import Direction, Patch, Point, Positive, Section, Word
 from foamrl.config.system import Location, Snapshot, System
 from foamrl.config.times import Periods, Time
 
@@ -19,16 +19,9 @@ MAX_SENSORS = 3000
 PERPENDICULAR = 0.01
 
 
-def _unit_length(vector: tuple[float, float, float]) -> tuple[float, ...]:
-    if not (length := math.hypot(*vector)):
-        raise ValueError("a direction cannot be zero")
-    return vector if math.isclose(length, 1) else tuple(part / length for part in vector)
-
-
-Point = Annotated[tuple[float, ...], Field(min_length=2, max_length=3)]
-Direction = Annotated[tuple[float, float, float], AfterValidator(_unit_length)]
-# Meshes made from CAD files have `:`, `%` and `+` in their patch names.
-Patch = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_.:%+-]*$", max_length=200)]
+# Other characters would end a quoted string, or be expanded in it.
+Text = Annotated[str, Field(pattern=r'^[^"\\$#\n]*$', max_length=2000)]
+Conditions = dict[Patch, dict[Word, dict[Word, bool | float | tuple[float, float, float] | Text]]]
 
 
 class Body(Section):
@@ -46,6 +39,8 @@ class Body(Section):
     """The direction of `cd`: downstream."""
     lift: Direction = (0.0, 1.0, 0.0)
     """The direction of `cl`, perpendicular to `drag`."""
+    partial: bool = False
+    """Whether `patches` are meant to be only a part of a closed surface."""
 
     def size_of(self, kind: KindName) -> float:
         """The natural size of an actuator on this body, in its own unit."""
@@ -59,28 +54,9 @@ class Body(Section):
         return self
 
 
-class Actuator(Section):
-    kind: KindName = "rotation"
-    """A rotating wall (rad/s), a jet by its flow rate into the fluid (m³/s), or a normal velocity (m/s)."""
-    patch: Patch | None = None
-    """The default is the body's first patch."""
-    name: Word | None = None
-    """Names the action. The default is the patch's name."""
-    limit: Positive | None = None
-    """Its value at action 1. The default is `system.action_limit`."""
-    centre: Point | None = None
-    """A point on the axis of rotation, m. The default is the body's centre."""
-    axis: Direction = (0.0, 0.0, 1.0)
-    """The axis of rotation."""
-    follows: Patch | None = None
-    """The name of another actuator. This one then has no action of its own, and takes that one's value."""
-    gain: float = 1.0
-    """The factor on the value that it follows: -1 gives a pair of jets no net flow."""
-
-
 class Sensors(Section):
     field: Word = "p"
-    """Any scalar or vector field of the solver."""
+    """Any scalar or vector field of the solver, `vorticity` or `Q`."""
     components: tuple[Literal["x", "y", "z"], ...] = ()
     """Of a vector field. For `U` the default is all three."""
     at: tuple[Point, ...] = Field(min_length=1, max_length=1000)
@@ -155,7 +131,18 @@ class Flow(System):
         return actuator.patch or self.body.patches[0]
 
     def name_of(self, actuator: Actuator) -> str:
-        return actuator.name or self.patch_of(actuator)
+        """Those without a name that share a patch are numbered."""
+        place = "force" if actuator.kind == "force" else self.patch_of(actuator)
+        alike = [a for a in self.actuators if not a.name and self._site(a) == self._site(actuator)]
+        return actuator.name or (f"{place}{alike.index(actuator)}" if len(alike) > 1 else place)
+
+    def _site(self, actuator: Actuator) -> str | None:
+        return None if actuator.kind == "force" else self.patch_of(actuator)
+
+    def has_patch_to_itself(self, actuator: Actuator) -> bool:
+        """Whether it drives all of a patch, alone and as a stock condition does."""
+        sites = list(map(self._site, self.actuators))
+        return not actuator.is_shaped and sites.count(self._site(actuator)) == 1
 
     @property
     def leaders(self) -> dict[str, Actuator]:
@@ -168,10 +155,12 @@ class Flow(System):
     @property
     def linkage(self) -> list[list[float]]:
         """[actuators, actions]: each actuator's value per unit of each leader's."""
+        balanced = [name for name, actuator in self.leaders.items() if actuator.balanced]
         return [
             [
                 (actuator.gain if actuator.follows else 1.0)
                 * (name == (actuator.follows or self.name_of(actuator)))
+                - (1 / len(balanced) if actuator.balanced and name in balanced else 0)
                 for name in self.leaders
             ]
             for actuator in self.actuators
@@ -181,10 +170,13 @@ class Flow(System):
     def _parts_agree(self) -> Self:
         if not 1 <= self.sensor_count <= MAX_SENSORS:
             raise ValueError(f"system.probes and system.sensors must give from 1 to {MAX_SENSORS} sensors")
-        for identify in (self.patch_of, self.name_of):
-            names = [identify(actuator) for actuator in self.actuators]
-            if twice := [name for name in names if names.count(name) > 1]:
-                raise ValueError(f"actuators: two of them have the patch or name {twice[0]!r}")
+        names = list(map(self.name_of, self.actuators))
+        places = [repr((self.patch_of(a), a.kind, a.where, a.axis, a.direction)) for a in self.actuators]
+        for marks in (names, places):
+            if twice := [name for name, mark in zip(names, marks, strict=True) if marks.count(mark) > 1]:
+                raise ValueError(f"actuators: {twice[0]!r} has the name, or the kind and place, of another")
+        if sum(actuator.balanced for actuator in self.actuators) == 1:
+            raise ValueError("actuators: one jet alone cannot be balanced")
         for actuator in self.actuators:
             name = self.name_of(actuator)
             if not actuator.follows:
@@ -192,6 +184,8 @@ class Flow(System):
                     raise ValueError(f"actuators: {name!r} follows no other, so it needs a limit and no gain")
             elif actuator.follows not in self.leaders:
                 raise ValueError(f"actuators: {name!r} can follow only one of: {', '.join(self.leaders)}")
+            elif actuator.balanced or self.leaders[actuator.follows].balanced:
+                raise ValueError(f"actuators: {name!r} follows another, so neither can be balanced")
             elif actuator.limit:
                 raise ValueError(f"actuators: {name!r} follows another, so it takes a gain and no limit")
         return self
@@ -245,3 +239,5 @@ class OwnFlow(Flow):
     """The time folder to start from. The default is the latest."""
     functions: tuple[Word, ...] = ()
     """The case's function objects to keep running, such as one that transports a scalar."""
+    conditions: Conditions = Field(default={})
+    """By patch and field, entries that replace those of the case's boundary conditions."""

@@ -1,8 +1,9 @@
 """The base of every section of an experiment."""
 
+import math
 from typing import Annotated, Any, Literal, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -12,6 +13,18 @@ Index = Annotated[int, Field(ge=0)]
 Width = Annotated[int, Field(ge=1, le=4096)]
 # Names go into OpenFOAM dictionaries and file paths, where other characters have a meaning.
 Word = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_.-]*$", max_length=80)]
+
+
+def _unit_length(vector: tuple[float, float, float]) -> tuple[float, ...]:
+    if not (length := math.hypot(*vector)):
+        raise ValueError("a direction cannot be zero")
+    return vector if math.isclose(length, 1) else tuple(part / length for part in vector)
+
+
+Point = Annotated[tuple[float, ...], Field(min_length=2, max_length=3)]
+Direction = Annotated[tuple[float, float, float], AfterValidator(_unit_length)]
+# Meshes made from CAD files have `:`, `%` and `+` in their patch names.
+Patch = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_.:%+-]*$", max_length=200)]
 
 
 class Section(BaseModel):

@@ -8,6 +8,7 @@
 #include "cellPointWeight.H"
 #include "fixedValueFvPatchFields.H"
 #include "forces.H"
+#include "fvcGrad.H"
 #include "interpolationCellPoint.H"
 #include "mixedFvPatchFields.H"
 #include "OFstream.H"
@@ -177,9 +178,8 @@ class Sample
     }
 
     template<class Type>
-    bool append(const word& name, DynamicList<double>& message) const
+    bool append(const GeometricField<Type, fvPatchField, volMesh>* field, DynamicList<double>& message) const
     {
-        const auto* field = mesh_.findObject<GeometricField<Type, fvPatchField, volMesh>>(name);
         if (!field) return false;
 
         const interpolationCellPoint<Type> interpolator(*field);
@@ -204,13 +204,19 @@ class Sample
         DynamicList<double> values;
         for (const word& name : fields_)
         {
-            if (!append<scalar>(name, values) && !append<vector>(name, values))
+            if (append(mesh_.findObject<volScalarField>(name), values)) continue;
+            if (append(mesh_.findObject<volVectorField>(name), values)) continue;
+            if (name != "vorticity" && name != "Q")
             {
                 FatalErrorInFunction
                     << "There is no field " << name << " to sample. The solver has "
                     << flatOutput(mesh_.sortedNames<volScalarField>()) << " and "
-                    << flatOutput(mesh_.sortedNames<volVectorField>()) << exit(FatalError);
+                    << flatOutput(mesh_.sortedNames<volVectorField>()) << ", and derives vorticity and Q"
+                    << exit(FatalError);
             }
+            const volTensorField gradient(fvc::grad(mesh_.lookupObject<volVectorField>("U")));
+            if (name == "Q") append((0.5*(sqr(tr(gradient)) - tr(gradient & gradient))).get(), values);
+            else append((2.0*(*skew(gradient)())).get(), values);
         }
         scalarField result(values.size());
         forAll(values, i) result[i] = values[i];
@@ -263,18 +269,22 @@ public:
 
 
 // A patch's own condition plus an actuator's. Its copies are plain fixed values, and it writes the first alone.
+// Where actuators share a patch, each takes the one before it for the patch's own.
 class Actuated : public fixedValueFvPatchVectorField
 {
     autoPtr<fvPatchVectorField> own_;
     dictionary condition_;
     const point anchor_;
     const point origin_;
-    tmp<fvPatchVectorField> added_;
+    const volScalarField* weights_;
+    // Whether to take away what goes through the wall.
+    const bool sliding_;
+    tmp<fvPatchVectorField> stock_;
 
-    void makeAdded()
+    void makeStock()
     {
         condition_.set("origin", origin_ + displacement(patch().patch(), anchor_));
-        added_ = fvPatchVectorField::New(patch(), internalField(), condition_);
+        stock_ = fvPatchVectorField::New(patch(), internalField(), condition_);
     }
 
     static void save(const fileName& file, const vectorField& values)
@@ -292,27 +302,35 @@ class Actuated : public fixedValueFvPatchVectorField
 
 public:
 
-    Actuated(autoPtr<fvPatchVectorField> own, const dictionary& dict)
+    Actuated(autoPtr<fvPatchVectorField> own, const dictionary& dict, const volScalarField* weights)
     :
         fixedValueFvPatchVectorField(own->patch(), own->internalField()),
         own_(std::move(own)),
         condition_(dict.subDict("condition")),
         anchor_(dict.get<point>("anchor")),
-        origin_(condition_.getOrDefault<point>("origin", Zero))
+        origin_(condition_.getOrDefault<point>("origin", Zero)),
+        weights_(weights),
+        sliding_(dict.get<bool>("sliding"))
     {
-        makeAdded();
+        makeStock();
         vectorField::operator=(*own_);
     }
 
-    const vectorField& added() const { return added_(); }
+    vectorField added() const
+    {
+        vectorField values(stock_());
+        if (sliding_) values -= patch().nf()*(patch().nf() & values);
+        if (weights_) values *= weights_->boundaryField()[patch().index()];
+        return values;
+    }
 
     void updateCoeffs() override
     {
         if (updated()) return;
         // An axis of rotation goes with the wall.
-        if (internalField().mesh().changing()) makeAdded();
+        if (internalField().mesh().changing()) makeStock();
         own_->evaluate();
-        added_.ref().evaluate();
+        stock_.ref().evaluate();
         vectorField::operator=(*own_ + added());
         fixedValueFvPatchVectorField::updateCoeffs();
     }
@@ -320,19 +338,20 @@ public:
     // A rotating frame imposes its velocity on some faces, and hands the others back as they were.
     void operator==(const vectorField& values) override
     {
+        vectorField own(*own_);
         forAll(values, i)
         {
-            if (values[i] == (*this)[i]) continue;
-            (*own_)[i] = values[i];
-            (*this)[i] = values[i] + added()[i];
+            if (values[i] != (*this)[i]) own[i] = values[i];
         }
+        *own_ == own;
+        vectorField::operator=(*own_ + added());
     }
 
     void autoMap(const fvPatchFieldMapper& mapper) override
     {
         fixedValueFvPatchVectorField::autoMap(mapper);
         own_->autoMap(mapper);
-        added_.ref().autoMap(mapper);
+        stock_.ref().autoMap(mapper);
     }
 
     void write(Ostream& os) const override { own_->write(os); }
@@ -413,9 +432,9 @@ public:
     }
 
     // The force, with the momentum that flows through the patches, and the mean velocity of the wall itself.
-    void appendForce(DynamicList<double>& message) const
+    void appendForce(DynamicList<double>& message, const vector& recoil) const
     {
-        vector total = forceEff(), velocity = Zero;
+        vector total = forceEff() + recoil, velocity = Zero;
         scalar area = VSMALL;
         for (const label i : patches_)
         {
@@ -428,16 +447,36 @@ public:
     }
 
     // The power of the velocity that the actuator adds: by the wall's stress, and by a flux of total pressure.
-    void appendPower(DynamicList<double>& message)
+    void appendPower(DynamicList<double>& message, const Actuated* actuated)
     {
         const label i = patches_.first();
-        const auto* actuated = dynamic_cast<const Actuated*>(&U(i));
-        const vectorField& added = actuated ? actuated->added() : U(i);
+        const vectorField added(actuated ? actuated->added() : vectorField(U(i)));
         const scalarField flux(added & U(i).patch().Sf());
         const scalarField& p = lookupObject<volScalarField>("p").boundaryField()[i];
         const scalarField kinetic(0.5*(phi(i)*magSqr(U(i)) - (phi(i) - flux)*magSqr(U(i) - added)));
         message.append(-gSum(force().boundaryField()[i] & added));
         message.append(-gSum(flux*(p - pRef_) + kinetic));
+    }
+};
+
+
+// An actuator on a patch, or else a body force, which a stock source applies.
+struct Actuator
+{
+    autoPtr<Load> load;
+    // Unless a stock condition has taken the patch over.
+    const Actuated* actuated = nullptr;
+
+    const volScalarField* weights = nullptr;
+    autoPtr<Function1<scalar>> level;
+    vector direction = Zero;
+
+    // On each cell, for a body force.
+    vectorField forces() const
+    {
+        const fvMesh& mesh = weights->mesh();
+        const scalarField& volumes = mesh.V();
+        return vectorField(weights->primitiveField()*volumes*(level->value(mesh.time().value())*direction));
     }
 };
 
@@ -491,7 +530,7 @@ class foamrlBridge : public functionObjects::fvMeshFunctionObject
 
     Channel channel_;
     PtrList<Load> loads_;
-    PtrList<Load> actuators_;
+    PtrList<Actuator> actuators_;
     PtrList<Sample> samples_;
     scalar speedLimit_ = GREAT;
 
@@ -523,15 +562,27 @@ class foamrlBridge : public functionObjects::fvMeshFunctionObject
         message.append(gSum(volumes*mag(U))/volume);
 
         const scalar reference = referencePressure(lookupObject<volScalarField>("p"));
-        for (Load& load : loads_)
+        // The body carries whatever pushes the fluid, as it does a plasma actuator's electrodes.
+        vector recoil = Zero;
+        for (const Actuator& actuator : actuators_)
         {
-            load.update(reference);
-            load.appendForce(message);
+            if (actuator.level) recoil -= gSum(actuator.forces());
         }
-        for (Load& load : actuators_)
+        forAll(loads_, i)
         {
-            load.update(reference);
-            load.appendPower(message);
+            loads_[i].update(reference);
+            loads_[i].appendForce(message, i ? vector::zero : recoil);
+        }
+        for (Actuator& actuator : actuators_)
+        {
+            if (actuator.level)
+            {
+                message.append(gSum(actuator.forces() & U));
+                message.append(0);
+                continue;
+            }
+            actuator.load->update(reference);
+            actuator.load->appendPower(message, actuator.actuated);
         }
         for (Sample& sample : samples_) sample.append(message);
 
@@ -563,6 +614,37 @@ class foamrlBridge : public functionObjects::fvMeshFunctionObject
         }
     }
 
+    void addActuator(const word& name, const dictionary& settings)
+    {
+        const bool stock = taken.found(actuators_.size());
+        auto* actuator = new Actuator;
+        actuators_.append(actuator);
+        if (settings.found("weights"))
+        {
+            const word field(settings.get<word>("weights"));
+            const IOobject file(field, time_.timeName(), mesh_, IOobject::MUST_READ, IOobject::AUTO_WRITE);
+            actuator->weights = &regIOobject::store(new volScalarField(file, mesh_));
+        }
+        if (settings.found("level"))
+        {
+            if (!stock) FatalErrorInFunction << "The solver has not read the body force" << exit(FatalError);
+            actuator->level = Function1<scalar>::New("level", settings);
+            actuator->direction = settings.get<vector>("direction");
+            return;
+        }
+        if (!stock)
+        {
+            auto& patches = lookupObjectRef<volVectorField>("U").boundaryFieldRef();
+            const label i = mesh_.boundaryMesh().findPatchID(settings.get<wordList>("patches").first());
+            auto* actuated = new Actuated(patches.release(i), settings, actuator->weights);
+            patches.set(i, actuated);
+            actuator->actuated = actuated;
+            // Of those on one patch, the last writes last, and has the sum.
+            if (isDir(records_)) recorded_.append(actuated);
+        }
+        actuator->load.reset(new Load(name, time_, settings));
+    }
+
 public:
 
     TypeName("foamrlBridge");
@@ -573,20 +655,8 @@ public:
         channel_(runTime.globalPath()),
         records_(runTime.globalPath()/dict.get<word>("records"))
     {
-        auto& U = lookupObjectRef<volVectorField>("U");
-        reportConditions(U);
-        for (const entry& actuator : dict.subDict("actuators"))
-        {
-            const dictionary& settings = actuator.dict();
-            if (!taken.found(actuators_.size()))
-            {
-                const label i = mesh_.boundaryMesh().findPatchID(settings.get<wordList>("patches").first());
-                auto* actuated = new Actuated(U.boundaryFieldRef().release(i), settings);
-                U.boundaryFieldRef().set(i, actuated);
-                if (isDir(records_)) recorded_.append(actuated);
-            }
-            actuators_.append(new Load(actuator.keyword(), runTime, settings));
-        }
+        reportConditions(lookupObject<volVectorField>("U"));
+        for (const entry& actuator : dict.subDict("actuators")) addActuator(actuator.keyword(), actuator.dict());
         for (const Actuated* patch : recorded_) patch->record(records_, true);
         for (const entry& load : dict.subDict("forces"))
         {
@@ -601,6 +671,7 @@ public:
 
         ramp.duration = dict.get<scalar>("interval");
         ramp.to = dict.get<scalarList>("held");
+        ramp.from = ramp.to;
         exchange();
     }
 

@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+import re
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,11 +17,13 @@ from foamrl.errors import FoamrlError, InputError
 from foamrl.foam import dictionaries, own_case
 from foamrl.foam.code import digest_of_code
 from foamrl.foam.dictionaries import FOREVER
-from foamrl.foam.folders import ENDINGS, is_state, time_of
+from foamrl.foam.folders import ENDINGS, has, is_state, time_of
 from foamrl.foam.installation import OpenFoam
+from foamrl.foam.placement import weight_field
 from foamrl.foam.substeps import shorten_steps
 from foamrl.foam.survey import Survey, read_controls, survey
 from foamrl.foam.templates import build_mesh, render_case, write_files
+from foamrl.foam.translation import translate
 from foamrl.storage import cache_folder, key_of, make_once, read_model, scratch_folder
 
 log = logging.getLogger(__name__)
@@ -60,6 +63,9 @@ class Case:
         write_files(
             work, {f"constant/action{k}": dictionaries.live_action(k) for k in range(len(flow.actuators))}
         )
+        for field, entries in () if state else dictionaries.conditions(flow):
+            append(work / self.survey.start / field, entries)
+        self._place_actuators(work, flow, fresh=not state)
         functions = (dictionaries.text_output(flow, self.survey) if text else "") + '    #include "bridge"\n'
         controls = dictionaries.controls(flow, self.survey, write_interval, functions)
         # OpenFOAM lengthens the names of times as rounding errors grow, and finds one only at its own length.
@@ -68,6 +74,24 @@ class Case:
         if state and substeps > 1:
             controls += shorten_steps(work / state.name, self.survey, flow.control_interval, substeps)
         append(work / "system/controlDict", controls)
+
+    def _place_actuators(self, work: Path, flow: Flow, fresh: bool) -> None:
+        """A state has its weights with it, since a mesh may have been refined."""
+        for index, actuator in enumerate(flow.actuators):
+            if fresh and actuator.is_shaped:
+                field = weight_field(self.folder / MESH, index, flow, self.survey)
+                (work / self.survey.start / dictionaries.weights_name(index)).write_text(field)
+        if sources := dictionaries.sources(flow, self.survey):
+            home = next((name for name in ("constant", "system") if has(work / name, "fvOptions")), None)
+            if not home:
+                write_files(work, {"constant/fvOptions": dictionaries.header("fvOptions")})
+            # OpenFOAM reads a sub-dictionary `options` alone, if there is one.
+            path = work / (home or "constant") / "fvOptions"
+            append(path, "")
+            append(
+                path,
+                f"options {{ {sources} }}\n" if re.search(rb"\boptions\s*\{", path.read_bytes()) else sources,
+            )
 
     def _replaces(self, state: Path, path: Path) -> bool:
         """What else the case's time folders hold stays, since its dictionaries may include that."""
@@ -96,6 +120,13 @@ class Case:
                 )
         if not isinstance(flow, OwnFlow):
             return
+        if facts.program == "icoFoam" and any(actuator.kind == "force" for actuator in flow.actuators):
+            raise InputError("system.actuators: icoFoam takes no body force. Use pisoFoam or pimpleFoam.")
+        for patch, fields in flow.conditions.items():
+            if patch not in usable or not all(has(self.folder / facts.start, field) for field in fields):
+                raise InputError(
+                    f"system.conditions: {source} has no {' or '.join(fields)} on a patch {patch}."
+                )
         if wrong := [name for name in flow.functions if name not in facts.functions]:
             raise InputError(
                 f"system.functions: {source}/system/controlDict has no function object {wrong[0]}."
@@ -171,6 +202,7 @@ def prepare_own(foam: OpenFoam, folder: Path, wanted_start: float | None = None)
     def make(work: Path) -> None:
         log.info("Copying %s, and meshing the copy if need be (once)", folder)
         own_case.copy_inputs(folder, start, work)
+        translate(foam, work)
         # A case that cannot run is refused before it is meshed.
         read_controls(foam, work)
         own_case.complete(foam, work, start)

@@ -2,10 +2,13 @@
 
 import logging
 import math
+import os
 import shutil
+import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -14,19 +17,23 @@ from foamrl.config import BuiltinFlow, Flow
 from foamrl.config.actuators import KINDS
 from foamrl.errors import SolverError
 from foamrl.foam import dictionaries
+from foamrl.foam.bodies import check_whole
 from foamrl.foam.bridge import EVERY_STEP, Bridge
-from foamrl.foam.case import WAIT_SECONDS, Case, append, prepare
+from foamrl.foam.case import MESH, WAIT_SECONDS, Case, append, prepare
 from foamrl.foam.code import digest_of_code
 from foamrl.foam.conditions import check_actuators, trial
 from foamrl.foam.directions import check_force, check_stream
 from foamrl.foam.folders import is_state
 from foamrl.foam.installation import OpenFoam
+from foamrl.foam.mesh import read_surface
 from foamrl.foam.shedding import cycles
+from foamrl.pace import Reminder
 from foamrl.storage import cache_folder, is_full, key_of, make_once, no_room_in, read_model, scratch_folder
 
 log = logging.getLogger(__name__)
 
 STARTS = 32
+COMPILED = "dynamicCode"
 FEWEST_STEPS = 16
 # Times in units of length / velocity.
 KICK_START, KICK_END, TYPICAL_PERIOD, WINDOW, LONGEST_WINDOW = 3.0, 9.6, 3.3, 12.0, 48.0
@@ -36,6 +43,8 @@ CYCLE_TOLERANCE, STEADY_TOLERANCE = 3e-4, 1e-3
 
 class SpinUp(BaseModel, frozen=True):
     simulated_time: float
+    pace: float
+    """Wall seconds for a second of flow."""
     period: float
     """The shedding period in s. A steady flow has a nominal one."""
     strouhal: float | None
@@ -61,6 +70,12 @@ class DevelopedFlow:
             raise SolverError(f"The start state {state} lacks {', '.join(missing)}. Delete {self.folder}.")
         return state
 
+    def stage(self, work: Path, flow: Flow, state: Path, **options: Any) -> None:
+        """As the case does, and with what the spin-up compiled."""
+        self.case.stage(work, flow, state, **options)
+        if (self.folder / COMPILED).is_dir():
+            shutil.copytree(self.folder / COMPILED, work / COMPILED, dirs_exist_ok=True)
+
 
 def develop(foam: OpenFoam, flow: Flow) -> DevelopedFlow:
     case, seed = prepare(foam, flow), None
@@ -69,11 +84,14 @@ def develop(foam: OpenFoam, flow: Flow) -> DevelopedFlow:
         # The slow settings only have to finish what the fast ones began.
         seed = develop(foam, flow.model_copy(update={"solver": "fast"}))
     conditions = [
-        (flow.patch_of(actuator), dictionaries.actuator_condition(flow, case.survey, index))
+        (
+            actuator.model_dump(exclude={"name", "limit"}),
+            dictionaries.actuator_condition(flow, case.survey, index),
+        )
         for index, actuator in enumerate(flow.actuators)
     ]
-    controls = dictionaries.controls(flow, case.survey, 0, "")
-    links = flow.linkage, flow.body, flow.spin_up, seed and seed.folder.name
+    controls = dictionaries.controls(flow, case.survey, 0, ""), list(dictionaries.conditions(flow))
+    links = flow.linkage, flow.body, flow.snapshot.plane, flow.spin_up, seed and seed.folder.name
     code = digest_of_code("foam/developed.py", "config/actuators.py")
     folder = cache_folder() / "flows" / f"{case.folder.name}-{key_of(code, conditions, controls, links)}"
     make_once(folder, partial(_spin_up, foam, flow, case, seed), WAIT_SECONDS)
@@ -81,29 +99,34 @@ def develop(foam: OpenFoam, flow: Flow) -> DevelopedFlow:
 
 
 def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None, out: Path) -> None:
-    # One rank, so that the start states do not depend on how many the episodes have.
-    flow = flow.model_copy(update={"ranks": 1})
+    # This machine may only be handing the episodes to larger ones.
+    flow = flow.model_copy(update={"ranks": min(flow.ranks, len(os.sched_getaffinity(0)))})
     unit = flow.body.length / flow.body.velocity
     # What cannot work, such as a sensor outside the mesh, is refused before the long run.
-    with trial(foam, flow, case) as (solver, conditions):
+    check_whole(read_surface(case.folder / MESH), flow.body)
+    with trial(foam, flow.model_copy(update={"ranks": 1}), case) as (solver, conditions):
         check_actuators(flow, conditions)
         solver.advance()
         check_stream(flow.body, solver.advance())
     with scratch_folder() as work:
         case.stage(work, flow, seed.state(0) if seed else None)
         append(work / "system/controlDict", dictionaries.written_with_the_fields(flow))
-        for index, patch in enumerate(map(flow.patch_of, flow.actuators)):
+        for index, actuator in enumerate(flow.actuators):
+            patch = flow.patch_of(actuator)
             # Elsewhere the plugin adds the actuator's velocity to the patch's own.
-            if conditions[patch].still and not seed:
+            if conditions[patch].lost:
+                append(work / case.survey.start / "U", dictionaries.replacement(patch, "type noSlip;"))
+            if conditions[patch].still and flow.has_patch_to_itself(actuator) and not seed:
                 condition = dictionaries.actuator_condition(flow, case.survey, index)
                 append(work / case.survey.start / "U", dictionaries.replacement(patch, condition))
         log.info("Developing the flow, for at most %g s (once)", flow.spin_up * unit)
         before = set(work.iterdir())
         with Bridge(foam, work, flow, case.survey, EVERY_STEP, sampling=False) as solver:
-            began = solver.reading.time
+            began, clock = solver.reading.time, time.perf_counter()
             if not seed and not float(case.survey.start):
                 _kick(solver, flow, unit)
             history = _settle(solver, unit, began + flow.spin_up * unit)
+            pace = (time.perf_counter() - clock) / (solver.reading.time - began)
             periods = cycles(*history).period
             # What swings faster than the steps can resolve is numerical noise.
             resolved = FEWEST_STEPS * np.diff(history[0]).mean()
@@ -114,6 +137,7 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
             check_force(flow.body, solver.reading, cd.max(), carried)
 
             _write_starts(solver, min(period, flow.spin_up * unit))
+        solver.reconstruct()
         # OpenFOAM goes on after a write that was cut short.
         if is_full(work):
             raise SolverError(no_room_in(work))
@@ -122,9 +146,14 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
         for start, state in enumerate(written):
             (out / f"start-{start}").mkdir(parents=True)
             shutil.move(state, out / f"start-{start}")
+        if (work / COMPILED).is_dir():
+            shutil.copytree(
+                work / COMPILED, out / COMPILED, ignore=shutil.ignore_patterns("lnInclude", "*.o", "*.dep")
+            )
 
     spin_up = SpinUp(
         simulated_time=solver.reading.time - began,
+        pace=pace,
         period=period,
         strouhal=unit / period if sheds else None,
         cd_mean=cd.mean(),
@@ -151,18 +180,21 @@ def _write_starts(solver: Bridge, span: float) -> None:
 def _kick(solver: Bridge, flow: Flow, unit: float) -> None:
     """A few swings of the actuators start the shedding sooner than it would start unaided."""
     size = np.array([KINDS[a.kind].kick * flow.body.size_of(a.kind) for a in flow.leaders.values()])
+    # Balanced jets that swung alike would cancel.
+    size[np.flatnonzero([a.balanced for a in flow.leaders.values()])[1:]] = 0
     while len(size) and (now := solver.reading.time / unit) < min(KICK_END, flow.spin_up / 2):
         solver.advance(size * math.sin(2 * math.pi * max(now - KICK_START, 0) / TYPICAL_PERIOD))
 
 
 def _settle(solver: Bridge, unit: float, end: float) -> np.ndarray:
     """Run unforced until the flow is steady or repeats. Returns the last [time, cd, cl] x steps."""
-    rows: list[tuple[float, ...]] = []
+    rows, remind = list[tuple[float, ...]](), Reminder("Developing the flow", log.info)
     while True:
         pause = min(solver.reading.time + WINDOW / 8 * unit, end)
         while len(rows) < 3 or solver.reading.time < pause:
             reading = solver.advance()
             rows.append((reading.time, *reading.quantities[:2]))
+            remind((reading.time - rows[0][0]) / max(end - rows[0][0], unit))
         record, now = np.array(rows).T, rows[-1][0]
         # The shortest window that holds two whole cycles.
         for window in np.arange(WINDOW, LONGEST_WINDOW + 1, WINDOW / 2) * unit:

@@ -4,13 +4,14 @@ It is appended to the case's files, where a later entry wins. So they are never 
 and binary fields, macros and numerics stay as they are.
 """
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 
 import numpy as np
 
 from foamrl.config import Flow, OwnFlow
-from foamrl.config.actuators import KINDS
-from foamrl.config.flow import Actuator
+from foamrl.config.actuators import KINDS, Actuator, Where
 from foamrl.config.system import Snapshot
 from foamrl.foam.survey import Survey
 
@@ -19,10 +20,13 @@ FOREVER = 1e9
 RECORDS = "foamrlRecords"
 # How near a wall sensor has to be to its patch, in body lengths.
 WALL_REACH = 0.1
+# The entries of stock conditions that hold a value for each face.
+FIELD_ENTRY = re.compile(r"value|(?!uniform)\w+Value|(ref)?[gG]radient|valueFraction|p0")
+LOAD = "CofR (0 0 0); rho rhoInf; rhoInf 1; writeToFile false; log false;"
 
 
-def header(name: str) -> str:
-    return f"FoamFile {{ version 2.0; format ascii; class dictionary; object {name}; }}\n"
+def header(name: str, kind: str = "dictionary") -> str:
+    return f"FoamFile {{ version 2.0; format ascii; class {kind}; object {name}; }}\n"
 
 
 def vector(values: Iterable[float]) -> str:
@@ -47,8 +51,8 @@ def _points(points: Sequence[Sequence[float]] | np.ndarray, flow: Flow, survey: 
     return f"({' '.join(map(vector, in_space(points, flow.snapshot, survey)))})"
 
 
-def _centre(flow: Flow, survey: Survey, actuator: Actuator | None = None) -> str:
-    return _points([(actuator and actuator.centre) or flow.body.centre], flow, survey)[1:-1]
+def centre_of(flow: Flow, survey: Survey, actuator: Actuator | None = None) -> np.ndarray:
+    return in_space([(actuator and actuator.centre) or flow.body.centre], flow.snapshot, survey)[0]
 
 
 def _anchor(patch: str, survey: Survey) -> str:
@@ -57,17 +61,62 @@ def _anchor(patch: str, survey: Survey) -> str:
 
 
 def actuator_condition(flow: Flow, survey: Survey, index: int) -> str:
-    """The entries of a stock condition for U, with its value from the file `constant/actionK`."""
+    """The entries of a stock condition or source for U, with its value from the file `constant/actionK`."""
     actuator = flow.actuators[index]
-    entries = KINDS[actuator.kind].condition.format(
-        centre=_centre(flow, survey, actuator), axis=vector(actuator.axis)
+    return "value uniform (0 0 0); " + KINDS[actuator.kind].condition.format(
+        centre=vector(centre_of(flow, survey, actuator)),
+        axis=vector(actuator.axis),
+        direction=vector(actuator.direction or flow.body.drag),
+        box=" ".join(map(vector, zip(*(actuator.where or Where()).box, strict=True))),
+        action=f'\n{{\n#include "<constant>/action{index}"\n}}\n',
     )
-    return f'value uniform (0 0 0); {entries}\n{{\n#include "<constant>/action{index}"\n}}\n'
+
+
+def weights_name(index: int) -> str:
+    return f"foamrlWeights{index}"
+
+
+def sources(flow: Flow, survey: Survey) -> str:
+    """For fvOptions."""
+    return "".join(
+        f"foamrlForce{index} {{ {actuator_condition(flow, survey, index)} }}\n"
+        for index, actuator in enumerate(flow.actuators)
+        if actuator.kind == "force"
+    )
+
+
+def _actuator(flow: Flow, survey: Survey, index: int) -> str:
+    """What the plugin needs to know of it."""
+    actuator = flow.actuators[index]
+    patch, weights = flow.patch_of(actuator), f"weights {weights_name(index)};" * actuator.is_shaped
+    if actuator.kind == "force":
+        direction = vector(actuator.direction or flow.body.drag)
+        return f"{weights} direction {direction}; level {{ {live_action(index)} }}"
+    return (
+        f"patches ({patch}); {LOAD} {_anchor(patch, survey)} {weights} "
+        f"sliding {int(actuator.kind == 'tangential')};\n"
+        f"condition {{ {actuator_condition(flow, survey, index)} }}"
+    )
 
 
 def replacement(patch: str, entries: str) -> str:
     """For a field's file: these entries in place of the patch's own."""
     return f'\n#remove "/boundaryField/{patch}"\nboundaryField {{ {patch} {{ {entries} }} }}\n'
+
+
+def _entry(key: str, value: bool | float | tuple[float, ...] | str) -> str:
+    if isinstance(value, bool | str):
+        text = str(value).lower() if isinstance(value, bool) else value
+        return f"{key} {text};" if re.fullmatch(r"\w[\w.:-]*", text) else f'{key} "{text}";'
+    uniform = "uniform " * bool(FIELD_ENTRY.fullmatch(key))
+    return f"{key} {uniform}{vector(value) if isinstance(value, tuple) else repr(value)};"
+
+
+def conditions(flow: Flow) -> Iterator[tuple[str, str]]:
+    """Each field of `system.conditions`, with what to add to its file. The entries that it lacks stay."""
+    for patch, fields in (flow.conditions if isinstance(flow, OwnFlow) else {}).items():
+        for field, entries in fields.items():
+            yield field, f"boundaryField {{ {patch} {{ {' '.join(starmap(_entry, entries.items()))} }} }}\n"
 
 
 def live_action(index: int) -> str:
@@ -110,7 +159,7 @@ def text_output(flow: Flow, survey: Survey) -> str:
     text = f"""    forces
     {{
         type forceCoeffs; libs (forces); enabled true; log false; rho rhoInf; rhoInf 1;
-        patches ({" ".join(body.patches)}); CofR {_centre(flow, survey)};
+        patches ({" ".join(body.patches)}); CofR {vector(centre_of(flow, survey))};
         dragDir {vector(body.drag)}; liftDir {vector(body.lift)};
         magUInf {body.velocity!r}; lRef {body.length!r}; Aref {body.length * body.depth!r};
     }}
@@ -127,15 +176,13 @@ def text_output(flow: Flow, survey: Survey) -> str:
 
 def bridge(flow: Flow, survey: Survey, interval: float, sampling: bool, held: list[float]) -> str:
     """Forces are of the body and the named sets. Samples are the sensors, then U and p."""
-    load = "CofR (0 0 0); rho rhoInf; rhoInf 1; writeToFile false; log false;"
     forces = "".join(
-        f"foamrl{index} {{ patches ({' '.join(patches)}); {load} }}\n"
+        f"foamrl{index} {{ patches ({' '.join(patches)}); {LOAD} }}\n"
         for index, patches in enumerate((flow.body.patches, *flow.forces.values()))
     )
     actuators = "".join(
-        f"foamrlActuator{index} {{ patches ({patch}); {load} {_anchor(patch, survey)}\n"
-        f"condition {{ {actuator_condition(flow, survey, index)}}} }}\n"
-        for index, patch in enumerate(map(flow.patch_of, flow.actuators))
+        f"foamrlActuator{index} {{ {_actuator(flow, survey, index)} }}\n"
+        for index in range(len(flow.actuators))
     )
     samples = ""
     if sampling:

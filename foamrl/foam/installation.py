@@ -42,6 +42,14 @@ STACK_FRAME = re.compile(
 )
 SETUP_SECONDS = 3600
 FOAM_VARIABLES = ("WM_", "FOAM_")
+# conda-forge's programs look for the MPI build of Pstream under the first name, and else take the serial one.
+# wmake, which compiles a case's own code, looks for the headers under the second.
+LINKS = {"lib/sys-mpich": "mpich-3.3", "src": f"include/OpenFOAM-{VERSION}/src"}
+BUILD = {
+    "FOAM_API": VERSION, "FOAM_MPI": "sys-mpich", "WM_PROJECT": "OpenFOAM", "WM_ARCH": "linux64",
+    "WM_COMPILER": "Gcc", "WM_OPTIONS": "linux64GccDPInt32Opt", "WM_LABEL_SIZE": "32",
+    "WM_PRECISION_OPTION": "DP", "GXX": "g++",
+}  # fmt: skip
 # For versions 4 and 5. MPICH behaves so by default.
 OPEN_MPI_SETTINGS = {
     "OMPI_MCA_hwloc_base_binding_policy": "none",
@@ -131,6 +139,11 @@ def failure(folder: Path, program: str, cause: str, kind: type[SolverError] = So
     if any(os.strerror(number) in text for number in NO_ROOM):
         place = temporary_folder() if f"{temporary_folder()}/" in text else folder
         return SolverError(f"{program} could not write: {no_room_in(place)}")
+    if "administrator rights" in text:
+        return SolverError(
+            f"{program} has to compile code that the case holds (#codeStream, #calc or a coded condition), "
+            "and OpenFOAM refuses to do so as root. Run foamrl as an ordinary user."
+        )
     fatal = text.find("--> FOAM FATAL")
     lines = text[max(fatal, 0) :].splitlines()
     lines = [
@@ -166,12 +179,12 @@ def _own() -> OpenFoam | None:
     # Another OpenFOAM's variables would send this one to the wrong libraries.
     clean = {k: v for k, v in os.environ.items() if not k.startswith((*FOAM_VARIABLES, "LD_LIBRARY_PATH"))}
     path = f"{prefix / 'bin'}{os.pathsep}{clean.get('PATH', os.defpath)}"
-    # conda-forge's programs look for the MPI build of Pstream under this name, and else take the serial one.
-    if not (prefix / "lib" / "sys-mpich").exists():
-        with suppress(OSError):
-            (prefix / "lib" / "sys-mpich").symlink_to("mpich-3.3")
+    for name, target in LINKS.items():
+        if not (prefix / name).exists():
+            with suppress(OSError):
+                (prefix / name).symlink_to(target)
     places = {"WM_PROJECT_DIR": str(prefix), "FOAM_TUTORIALS": str(prefix / "tutorials"), "PATH": path}
-    return _identify({**clean, **places, "FOAM_API": VERSION, "FOAM_MPI": "sys-mpich"})
+    return _identify({**clean, **places, **BUILD, "WM_DIR": str(prefix / "wmake")})
 
 
 def _active() -> OpenFoam | None:
@@ -219,7 +232,10 @@ def _install(prefix: Path) -> None:
     program = [sys.executable, "-m", "foamrl.foam.conda", str(prefix), str(cache_folder() / "packages")]
     try:
         done = subprocess.run(
-            [*program, f"openfoam={VERSION}", "gxx"], capture_output=True, text=True, timeout=SETUP_SECONDS
+            [*program, f"openfoam={VERSION}", "gxx", "make"],
+            capture_output=True,
+            text=True,
+            timeout=SETUP_SECONDS,
         )
     except subprocess.TimeoutExpired:
         raise SolverError(f"Installing OpenFOAM took more than {SETUP_SECONDS} s.") from None

@@ -32,16 +32,6 @@ def start_of(case: Path, wanted: float | None) -> str:
 def check_is_case(case: Path) -> None:
     if not is_case(case):
         raise InputError(f"{case} is not an OpenFOAM case: it has no system/controlDict.")
-    constant = case / "constant"
-    for theirs, ours in [
-        ("physicalProperties", "transportProperties"),
-        ("momentumTransport", "turbulenceProperties"),
-    ]:
-        if has(constant, theirs) and not has(constant, ours):
-            raise InputError(
-                f"{case} is a case for OpenFOAM.org: it has constant/{theirs} where OpenFOAM.com needs "
-                f"constant/{ours}. foamrl runs OpenFOAM.com alone, but can import the results of either."
-            )
 
 
 def digest_of(case: Path, start: str) -> str:

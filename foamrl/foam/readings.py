@@ -11,7 +11,7 @@ from foamrl.errors import InputError
 # The time, the top speed, the mean velocity (3) and the mean speed.
 HEAD = 6
 # For each set of patches, the force and the mean velocity. For each actuator, its power in two ways.
-LOAD_VALUES, POWERS = 6, ("shear", "flux")
+LOAD_VALUES, POWERS = 6, ("force", "flux")
 
 
 @dataclass(frozen=True)

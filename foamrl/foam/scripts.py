@@ -24,6 +24,11 @@ SOLVER_STAND_IN = f'#!/bin/sh\n: > "$FOAMRL_REACHED"\nexec sleep {SETUP_SECONDS}
 REFUSED = re.compile(r"(?im)^.*(?:read-only file ?system|permission denied|not allow write permission).*$")
 # A program is not run if its log cannot be opened, or if `chmod +x` did nothing, as under Landlock.
 NOT_RUN = re.compile(r"\blog\.\w+: |\d: \./[^:]*: Permission denied")
+# Lines that activate the author's OpenFOAM, or read its shell functions, from a path outside the case.
+SOURCED = rb"""(?m)^([ \t]*)(?:\.|source)[ \t]+["']?[/~$][^\s;]*"""
+AUTHORS_FUNCTIONS = re.compile(SOURCED + rb"""/((?:Run|Clean)Functions)["']?""")
+OUR_FUNCTIONS = rb'\1. "$WM_PROJECT_DIR/bin/tools/\2"'
+AUTHORS_SET_UP = re.compile(SOURCED + rb"""/etc/bashrc["']?|^[ \t]*module(?=[ \t]+(?:load|purge|add))""")
 TO_LOG = r"( *(&?>|2>) *(log[\w.]*|&1))*"
 NO_EFFECT = re.compile(
     r"""|set -[eux]+|cd "?(\$\{0%/\*\}|\$\(dirname "?\$0"?\))"?( *\|\| *exit( \d)?)?"""
@@ -141,7 +146,7 @@ def _among_neighbours(case: Path, copy: Path, outer: Path) -> Iterator[tuple[Pat
 
 
 def _adapt_scripts(case: Path, copy: Path, temporary: Path) -> None:
-    """Point the case's scripts at the copy and a private /tmp, which Landlock cannot do for them."""
+    """Point the case's scripts at our OpenFOAM and, as Landlock cannot, at the copy and a private /tmp."""
     end = rb"""(?=[/\s"';)]|$)"""
     spellings = [re.escape(os.fsencode(case)), re.escape(os.fsencode(case).replace(b" ", b"\\ "))]
     if case.is_relative_to(Path.home()):
@@ -161,6 +166,7 @@ def _adapt_scripts(case: Path, copy: Path, temporary: Path) -> None:
         if path.is_file() and path.stat().st_size <= SMALL_FILE_BYTES:
             text = path.read_bytes()
             if text.startswith(b"#!") or path.name.startswith("All") or path.suffix == ".sh":
+                text = AUTHORS_SET_UP.sub(rb"\1:", AUTHORS_FUNCTIONS.sub(OUR_FUNCTIONS, text))
                 path.write_bytes(places.sub(moved, text))
                 path.chmod(0o700)
 

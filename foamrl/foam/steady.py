@@ -81,7 +81,7 @@ def _solve(foam: OpenFoam, flow: Flow, developed: DevelopedFlow, most: int, out:
     forces, swings = list[np.ndarray](), list[float]()
     out.mkdir()
     with scratch_folder() as work, _doing_without():
-        developed.case.stage(work, flow, start)
+        developed.stage(work, flow, start)
         for name, text in [("fvSchemes", SCHEMES), ("fvSolution", SOLUTION), ("controlDict", EXTRAPOLATION)]:
             append(work / "system" / name, text)
         with Bridge(foam, work, flow, developed.case.survey, EVERY_STEP, sampling=False) as solver:

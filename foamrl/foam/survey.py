@@ -1,6 +1,7 @@
 """What a meshed case is like, as OpenFOAM's own programs read it."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -40,11 +41,17 @@ class Survey(Controls, frozen=True):
     patches: dict[str, PatchFacts]
 
 
+def entry_of(
+    foam: OpenFoam, case: Path, name: str, file: str = "system/controlDict", what: str = "-value"
+) -> str:
+    """With macros and includes worked out. Empty if there is none."""
+    return foam.ask(case, "foamDictionary", "-precision", "17", "-entry", name, what, file).strip()
+
+
 def read_controls(foam: OpenFoam, case: Path) -> Controls:
     """Refuses a case that is not transient and incompressible."""
 
-    def entry(name: str, file: str = "system/controlDict", what: str = "-value") -> str:
-        return foam.ask(case, "foamDictionary", "-precision", "17", "-entry", name, what, file).strip()
+    entry = partial(entry_of, foam, case)
 
     def number(name: str, default: str = "") -> float:
         try:

@@ -11,7 +11,7 @@ from foamrl.errors import InputError
 from foamrl.foam.dictionaries import grid_points
 from foamrl.foam.file_format import FoamFile, NeedsOpenFoam
 from foamrl.foam.folders import has, is_meshed, is_state, time_of
-from foamrl.foam.mesh import read_centres
+from foamrl.foam.mesh import are_inside, read_centres
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ def read_snapshots(case: Path, folders: list[Path], window: Snapshot) -> np.ndar
         level = (across.min() + across.max()) / 2 if window.at is None else window.at
         points, axes = np.c_[points, np.full(len(points), level)], [*axes, normal]
     cells, weights = _weights(centres[:, axes], points)
-    weights[KDTree(np.vstack([centres, images])[:, axes]).query(points)[1] >= len(centres)] = 0
+    weights[~are_inside(points, centres[:, axes], images[:, axes])] = 0
     if not weights.any():
         raise InputError(f"system.snapshot: the window lies outside the mesh of {case}.")
 

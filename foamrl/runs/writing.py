@@ -1,5 +1,6 @@
 """A run folder while one command works in it. Records are only ever added."""
 
+import logging
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from foamrl.config import Experiment
 from foamrl.config.loading import RESOLVED, to_toml
 from foamrl.errors import InputError
 from foamrl.foam.folders import check_outside_cases
+from foamrl.pace import Reminder
 from foamrl.report.summary import FIGURES, REPORT, Results
 from foamrl.runs.folder import RunFolder, is_run
 from foamrl.runs.records import (
@@ -25,6 +27,8 @@ from foamrl.runs.records import (
 )
 from foamrl.runs.results import RESULTS, read_results, save_results
 from foamrl.storage import exclusive, key_of, remove_drafts, write_text
+
+log = logging.getLogger(__name__)
 
 
 class OpenRun(RunFolder):
@@ -53,10 +57,20 @@ class OpenRun(RunFolder):
     def task(self, description: str, total: int | None) -> Iterator[Callable[..., None]]:
         """A progress bar. What is yielded moves it one step on, or to the step that it is given."""
 
-        def move(done: int | None = None) -> None:
-            self._progress.update(task, advance=1, completed=done)
+        reached = 0
 
-        task = self._progress.add_task(description, total=total)
+        def move(done: int | None = None) -> None:
+            nonlocal reached
+            reached = reached + 1 if done is None else done
+            self._progress.update(task, completed=reached)
+            remind(reached / total if total else 0)
+
+        def note(line: str) -> None:
+            log.info(line)
+            with (self.folder / "progress.log").open("a") as file:
+                file.write(f"{time.strftime('%F %T')} {line}\n")
+
+        task, remind = self._progress.add_task(description, total=total), Reminder(description, note)
         try:
             yield move
         finally:

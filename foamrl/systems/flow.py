@@ -126,7 +126,9 @@ class FlowEnv(LiveEnv):
         self._state = state
         write_interval = math.ceil(self.steps / KEPT_FOLDERS) * flow.control_interval if keep else FOREVER
         with naming_full_disk(self._work):
-            case.stage(self._work, flow, self._state, write_interval, text=keep, substeps=self._substeps)
+            self._live.developed.stage(
+                self._work, flow, state, write_interval=write_interval, text=keep, substeps=self._substeps
+            )
             self.solver = Bridge(
                 openfoam(),
                 self._work,

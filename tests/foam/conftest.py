@@ -6,7 +6,8 @@ import pytest
 import foamrl
 from foamrl.foam import text_output
 from foamrl.foam.dictionaries import header
-from foamrl.foam.templates import write_files
+from foamrl.foam.installation import openfoam
+from foamrl.foam.templates import build_mesh, render_case, write_files
 
 CORNERS = "(0 0 0) (1 0 0) (1 1 0) (0 1 0) (0 0 1) (1 0 1) (1 1 1) (0 1 1)"
 SIDES = {"left": "0 4 7 3", "right": "1 2 6 5", "bottom": "0 1 5 4", "top": "3 7 6 2"}
@@ -75,6 +76,39 @@ def box(tmp_path):
             snapshot = {{ x = [0.1, 0.9], y = [0.1, 0.9], points = [4, 4] }}
         """)
         return foamrl.load_experiment(tmp_path / f"{name}.toml", {"system": system})
+
+    return make
+
+
+@pytest.fixture
+def written_out(tmp_path):
+    """A built-in flow on a very coarse mesh, as a user's case and a table for `[system]`.
+
+    `merged` makes one wall patch, `all`, of all its body's patches. `more` is added to its files.
+    """
+
+    def make(name, merged=False, more=None, mesh=0.5):
+        flow, case = foamrl.load_experiment(name).system, tmp_path / f"{name}-{merged}"
+        files = render_case(flow.model_copy(update={"mesh": mesh}))
+        for path, text in (more or {}).items():
+            files[path] = f"{files.get(path, header('dictionary'))}\n{text}\n"
+        write_files(case, files)
+        build_mesh(openfoam(), case)
+        if merged:
+            names = " ".join(flow.body.patches)
+            patch = f"name all; patchInfo {{ type wall; }} constructFrom patches; patches ({names});"
+            write_files(
+                case, {"system/createPatchDict": f"{header('d')} pointSync false; patches ({{ {patch} }});"}
+            )
+            (case / "0").rename(case / "fields")
+            openfoam().run(case, "createPatch", "-overwrite")
+            (case / "fields").rename(case / "0")
+        system = flow.model_dump(
+            include={"actuators", "probes", "body", "snapshot", "action_limit"}, exclude_none=True
+        )
+        system["body"]["patches"] = ["all"] if merged else flow.body.patches
+        unit = flow.body.length / flow.body.velocity
+        return case, {**system, "folder": str(case), "spin_up": 0.01, "period": unit}
 
     return make
 

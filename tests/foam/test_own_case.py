@@ -72,11 +72,6 @@ def test_a_tutorial_goes_from_init_to_a_report_and_is_not_changed(tutorial, name
     case = tutorial(name)
     before = contents(case)
     assert cli("init", case, "--out", "mine.toml").returncode == 0
-    # The cavity is closed, so nothing can be blown into it.
-    text = (tmp_path / "mine.toml").read_text()
-    (tmp_path / "mine.toml").write_text(
-        text.replace('"normal"\npatch = "fixedWalls"', '"rotation"\npatch = "fixedWalls"')
-    )
     results = foamrl.run(tmp_path / "mine.toml", tmp_path / "run", overrides=TINY, quick=True)
     still, controlled = (
         foamrl.load_episode(tmp_path / "run" / results[side]["files"][0])
@@ -214,7 +209,4 @@ def test_what_cannot_run_is_refused_with_the_reason(cavity, tmp_path):
         ". $WM_PROJECT_DIR/bin/tools/RunFunctions\nrunApplication topoSet\ntrue\n"
     )
     with pytest.raises(SolverError, match=r"topoSet failed in Allrun\.pre"):
-        write_proposal(cavity, tmp_path / "a.toml")
-    (cavity / "constant/transportProperties").rename(cavity / "constant/physicalProperties")
-    with pytest.raises(InputError, match=r"OpenFOAM\.org"):
         write_proposal(cavity, tmp_path / "a.toml")
