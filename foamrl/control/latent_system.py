@@ -19,8 +19,9 @@ from foamrl.surrogate.training import draw
 from foamrl.systems.hardware import actuate
 from foamrl.systems.objective import reward
 
-# In refining: the share of the white noise that is left, and the RMS factor on the sensor head's errors.
-WHITE, MAGNIFIED = 0.1, 4.0
+# In refining: the share of the white noise that is left, and the RMS factor on the sensor head's errors
+# for each sensor and at most. The more sensors, the more ways there are to read something into those errors.
+WHITE, EACH, MOST = 0.1, 0.5, 4.0
 
 
 class Loop(NamedTuple):
@@ -90,8 +91,9 @@ class LatentSystem:
         self._periods = self.spec.control_interval / self.spec.time_scale
         self._time, self._sensors, self._ramp = data.time, data.sensors, data.ramp
         self._latents, self._actions = surrogate.encode(data), len(self.spec.actions)
+        magnified = min(EACH * len(self.spec.sensors), MOST)
         self._errors = (
-            MAGNIFIED * (data.sensors - surrogate.sensors(self._latents, data.ramp)) if refining else None
+            magnified * (data.sensors - surrogate.sensors(self._latents, data.ramp)) if refining else None
         )
 
         context = context_steps(surrogate.config, self._hardware)

@@ -2,18 +2,18 @@
 
 from foamrl.execution.jobs import Job
 from foamrl.runs.policies import Feedback
-from foamrl.stages.progress import Progress
+from foamrl.stages.progress import CALM, Progress
 from foamrl.stages.simulator import Simulator
 from foamrl.systems.live import STEADY
 
 # The share of an episode that has action noise. The rest shows how the controller recovers from it.
 SCOUTING_EXPLORED, FULL_EXPLORED, LIVELY_EXPLORED, HOLDING_EXPLORED = 0.5, 0.3, 0.7, 0.6
-# Over `rounds.duration`: the episode from the steady flow, and a round that keeps its controller.
+# Over `rounds.duration`: the episode from the steady flow, and a round that has little left to show.
 HOLDING, STAYING = 0.5, 0.6
 # The share of the way to the steady flow from which a round's own episodes show enough of it.
 CLOSE = 0.8
-# The share of the action noise that is left in refining, where all of it would keep the flow lively.
-GENTLE = 0.4
+# The motion from which there is all of the action noise, and the most of it that there is in refining.
+LOUD, GENTLE = 0.9, 0.4
 
 
 def holding_time(simulator: Simulator) -> float:
@@ -39,9 +39,12 @@ def round_jobs(
     if simulator.has_steady_start and not config.scouts(number):
         # Without noise, the effects of state and action cannot be told apart. With it, no flow gets still.
         explored = LIVELY_EXPLORED if progress is None or progress.lively else 0
-    duration, noise = config.duration_of(number), config.exploration * (GENTLE if refining else 1)
+    # Noise in proportion to the motion does not by itself keep the flow lively.
+    share = min(GENTLE if refining else 1, progress.motion[-1] / LOUD if progress else 1)
+    duration, noise = config.duration_of(number), float(share * config.exploration)
     # The sensors may be unable to hold the steady flow, so refining keeps to the flow that there is.
-    duration = STAYING * duration if staying else duration + holding_time(simulator) * refining
+    brief = staying or (progress and progress.near and progress.motion[-1] < CALM and not refining)
+    duration = STAYING * duration if brief else duration + holding_time(simulator) * refining
     duration = max(duration, simulator.live.spec.control_interval)
     for index in range(config.episodes):
         start = last[index] if last and simulator.run.load(last)[index].handed_on else None

@@ -16,8 +16,8 @@ from foamrl.systems.spec import Spec
 # How far an episode may end below and above the steady flow's reward, over what that flow gains. The wake
 # goes on lengthening long after it is still, and a controller that does better may have more to find.
 BELOW, ABOVE = 0.08, 0.03
-# Shares of the uncontrolled swing: none to speak of, and those of a still, a calming and a lively flow.
-NOTHING, STILL, CALM, LIVELY = 0.02, 0.08, 0.15, 0.3
+# Shares of the uncontrolled swing: none to speak of, and those of a faded, still, calming and lively flow.
+NOTHING, FADED, STILL, CALM, LIVELY = 0.02, 0.05, 0.08, 0.15, 0.3
 # The share of the gain that an episode of a still flow adds, if its wake is still lengthening.
 RISING = 0.01
 # The periods of flow that are enough for an easy problem. Sensors on walls alone seldom make one: the
@@ -63,8 +63,11 @@ class Progress:
 
     def arrived(self, refining: bool) -> bool:
         """A flow that needs `refining` calms down now and then under a poor controller too."""
-        still = self.motion[-3:].max() < STILL / 2 if refining else self.calming and self.motion[-1] < STILL
-        return self.near and bool(still)
+        recent = self.motion[-3:]
+        if refining:
+            return self.near and bool(recent.max() < STILL / 2)
+        fading = recent[-1] == recent.min() and recent[-1] < FADED
+        return self.near and bool(fading or (self.calming and recent[-1] < STILL))
 
 
 def lift_swing(spec: Spec) -> float:

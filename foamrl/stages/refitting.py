@@ -24,7 +24,7 @@ RENEWED = Lesson(effort=2, foresight=1.7, refining=True)
 REFINED = replace(RENEWED, effort=1, pace=0.6)
 # The training after the last round has the best surrogate, so it looks further ahead. No real episode
 # checks it, so it takes small steps. Turned steps suit it, but not a policy that is still far from good.
-LAST = Lesson(effort=1.5, pace=0.4, foresight=2.0, turned=True)
+LAST = Lesson(effort=3, pace=0.4, foresight=2.0, turned=True)
 
 
 def efforts_of(simulator: Simulator, data: Data, effort: float) -> dict[str, float]:
