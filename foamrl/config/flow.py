@@ -174,7 +174,9 @@ class Flow(System):
         places = [repr((self.patch_of(a), a.kind, a.where, a.axis, a.direction)) for a in self.actuators]
         for marks in (names, places):
             if twice := [name for name, mark in zip(names, marks, strict=True) if marks.count(mark) > 1]:
-                raise ValueError(f"actuators: {twice[0]!r} has the name, or the kind and place, of another")
+                raise ValueError(
+                    f"actuators: two of them have the name, or the kind and place, of {twice[0]!r}"
+                )
         if sum(actuator.balanced for actuator in self.actuators) == 1:
             raise ValueError("actuators: one jet alone cannot be balanced")
         for actuator in self.actuators:

@@ -215,7 +215,10 @@ def guess(foam: OpenFoam, folder: Path, case: Case) -> Proposal:
 
     # A case's reference velocity may be any, so the actuators are sized by the flow's own.
     speed = _speed(tried).value if tried.inflow else flow.body.velocity
-    proposer = Proposer(surface, flow, [name for name, c in tried.conditions.items() if c.fixed], speed)
+    fixed = [name for name, condition in tried.conditions.items() if condition.fixed]
+    proposer = Proposer(
+        surface, flow, sorted(fixed, key=lambda name: survey.patches[name].kind != "wall"), speed
+    )
     system["actuators"], reason = proposer.around(faces) if stands else proposer.along(faces)
     flow = OwnFlow.model_validate(system)
     # An actuator takes the place of a foreign condition by itself.

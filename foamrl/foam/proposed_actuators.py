@@ -27,10 +27,10 @@ def middle(points: np.ndarray) -> np.ndarray:
 
 
 class Proposer:
-    """`flow` has the body and the window. `fixed` are the patches that can take an actuator."""
+    """`flow` has the body and the window. `fixed` are the patches that can take an actuator, walls first."""
 
     def __init__(self, surface: Surface, flow: OwnFlow, fixed: list[str], speed: float) -> None:
-        self._surface, self._flow, self._speed = surface, flow, speed
+        self._surface, self._flow, self._speed, self._patches = surface, flow, speed, fixed
         self._fixed, self._axes = np.isin(surface.patches, fixed), list(flow.snapshot.axes)
         (self._normal,) = {0, 1, 2} - set(self._axes)
 
@@ -60,9 +60,11 @@ class Proposer:
     def along(self, wall: np.ndarray) -> tuple[list[Table], str]:
         """Two slots, one after the other, on this wall if it can take them or else on another."""
         surface = self._surface
-        names = [*surface.patches[wall & self._fixed], *surface.patches[self._fixed]]
+        names = [*surface.patches[wall & self._fixed], *self._patches]
         for name in dict.fromkeys(map(str, names)):
             faces = surface.patches == name
+            if not faces.any():
+                continue
             spans = np.ptp(surface.centres[faces][:, self._axes], axis=0)
             axis = self._axes[spans.argmax()]
             places = np.unique(rounded(surface.centres[faces, axis], 5))

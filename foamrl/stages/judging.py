@@ -19,7 +19,7 @@ from foamrl.stages.fit import load_surrogate
 from foamrl.stages.holdout import past_steps
 from foamrl.stages.progress import CALM, lift_swing
 from foamrl.surrogate.assessment import assess
-from foamrl.systems.episode import DIVERGED, Episode
+from foamrl.systems.episode import DIVERGED, STEADY_START, Episode
 from foamrl.systems.objective import trailing
 
 CAPTURE_PERIODS, JUDGED_PERIODS = 15, 6
@@ -81,7 +81,9 @@ class Forecast:
 
     def __init__(self, run: OpenRun, data: Data, experiment: Experiment, surrogate: str) -> None:
         self._folder, self._model = run.folder, load_surrogate(run, surrogate, experiment)
-        self._system = LatentSystem(self._model, self._model.dataset(run.load(data.episodes[:1])), experiment)
+        shedding = [episode for episode in run.load(data.excitation) if episode.start != STEADY_START]
+        longest = max(shedding, key=lambda episode: episode.steps)
+        self._system = LatentSystem(self._model, self._model.dataset([longest]), experiment)
 
     def _loop(self, controller: Feedback) -> tuple[Imagination, State]:
         system, device = self._system, self._model.device
@@ -93,9 +95,8 @@ class Forecast:
     def calms(self, controller: Feedback) -> bool:
         (imagine, start), spec = self._loop(controller), self._model.spec
         latents, ramps, _ = imagine.follow(start, spec.steps_in(CAPTURE_PERIODS))
-        lifts = self._model.quantities(latents, ramps)[
-            -spec.steps_in(JUDGED_PERIODS) :, ..., spec.quantities.index("cl")
-        ]
+        recent = self._model.quantities(latents, ramps)[-spec.steps_in(JUDGED_PERIODS) :]
+        lifts = recent[..., spec.quantities.index("cl")]
         return float(lifts.std(0).mean()) < CALM * lift_swing(spec)
 
     def score(self, controller: Feedback) -> float:

@@ -70,7 +70,7 @@ def forward(
     frames: np.ndarray, instructions: np.ndarray, operands: np.ndarray, weights: np.ndarray, state: np.ndarray
 ) -> None:
     """Each frame but the last is computed, and what it has at `state` becomes the beginning of the next."""
-    places = np.arange(0, frames.shape[1], LANES, np.uint32)
+    places = np.arange(0, frames.shape[1], LANES).astype(np.uint32)
     for time in range(len(frames) - 1):
         frame = frames[time]
         for kind, first, size, listed, count, weight, _ in instructions:
@@ -106,7 +106,7 @@ def backward(
     wanted: np.ndarray,
 ) -> np.ndarray:
     """The gradient by the weights, from that by the `outputs`, which is [steps, outputs * LANES]."""
-    places, zero = np.arange(0, frames.shape[1], LANES, np.uint32), every(0)
+    places, zero = np.arange(0, frames.shape[1], LANES).astype(np.uint32), every(0)
     # A matrix's last columns are done with whole lanes too, which add zeros to what follows.
     gradient, slope = np.zeros(len(weights) + LANES, np.float32), np.zeros_like(frames[0])
     turned, rows = np.empty(LANES * LANES, np.float32), np.empty(instructions[:, 2].max(), np.uint32)

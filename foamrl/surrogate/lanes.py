@@ -8,11 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba import extending, types
+from numba.extending import models, overload, register_model
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+# Callers leave out an intrinsic's first argument, which a type checker cannot know.
+intrinsic: Callable[[Callable], Any] = extending.intrinsic
 
 
 class _Lanes(types.Type):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -33,6 +35,19 @@ def test_a_learner_stills_the_true_oscillator_from_its_sensors(fitted, oscillato
     controller = Controller.load(tmp_path / "controller.safetensors")
     assert controller.learner_state.keys() == trained.learner_state.keys()
     # Left alone, it has a standard deviation of 0.71.
+    assert oscillator(50, 100, controller).quantity("cl")[-30:].std() < 0.07
+
+
+def test_refining_replays_the_sensor_heads_errors_and_still_stills_the_oscillator(fitted, oscillator):
+    (model, data), experiment = fitted, foamrl.load_experiment("cylinder", {"agent.gradient.steps": 40})
+    glitch = torch.zeros_like(data.sensors)
+    glitch[20, 1] = 100
+    system = LatentSystem(model, replace(data, sensors=data.sensors + glitch), experiment, refining=True)
+    start = system.start_from(system.starts[:1], torch.Generator().manual_seed(0))
+    errors = system.outside(start, 30)[2][:, 0, 0].abs()
+    assert errors.argmax() == 3 * (20 - system.starts[0, -1] - 1) + 1
+    system = LatentSystem(model, data, experiment, refining=True)
+    controller = train_controller(system, experiment.agent, None, Lesson(refining=True))
     assert oscillator(50, 100, controller).quantity("cl")[-30:].std() < 0.07
 
 

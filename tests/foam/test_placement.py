@@ -45,7 +45,7 @@ def test_bodies_that_share_a_patch_turn_as_if_they_did_not(written_out, play):
         {"centre": (x, y), "where": {"x": [x - 0.6, x + 0.6], "y": [y - 0.6, y + 0.6]}}
         for x, y in (actuator["centre"] for actuator in apart["actuators"])
     ]
-    ours, theirs = (play(experiment_of(s), [[0.3, -0.2, 0.1], [0, 0.3, 0.3]]) for s in (merged, apart))
+    ours, theirs = (play(experiment_of(s), [[0.3, -0.2, 0.1], [-0.3, -0.3, -0.3]]) for s in (merged, apart))
     assert [action.name for action in ours.spec.actions] == ["all0", "all1", "all2"]
     assert ours.quantities[1:] == pytest.approx(theirs.quantities[1:], abs=1e-4)
     assert np.ptp(theirs.quantity("cl")) > 0.1

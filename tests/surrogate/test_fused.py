@@ -31,16 +31,18 @@ def assert_like_torch(step, state, inputs, module):
             assert torch.dist(ours, theirs) <= 1e-3 * theirs.norm() + 1e-5
 
 
-@pytest.mark.parametrize(("kind", "quadratic"), [("lstm", False), ("rnn", True), ("dmd", True)])
-def test_a_rollout_of_the_dynamics(kind, quadratic):
+@pytest.mark.parametrize(
+    ("kind", "quadratic", "batch"), [("lstm", False, 21), ("rnn", True, 7), ("dmd", True, 32)]
+)
+def test_a_rollout_of_the_dynamics(kind, quadratic, batch):
     with seeded(0):
         model = DYNAMICS[kind](3, 1, learning.Dynamics(members=2, cells=5, quadratic=quadratic))
         if quadratic:
             model.pairs.normal_(0, 0.1)
         # Some of these states lie beyond the bound.
-        latents, free = torch.randn(6, 2, 7, 3), (torch.rand(6, 2, 7, 1) < 0.7).float()
+        latents, free = torch.randn(6, 2, batch, 3), (torch.rand(6, 2, batch, 1) < 0.7).float()
         state = (latents[0], *model.blank(latents[0]))
-        assert_like_torch(model.step, state, (latents, free, torch.randn(6, 2, 7, 2)), model)
+        assert_like_torch(model.step, state, (latents, free, torch.randn(6, 2, batch, 2)), model)
 
 
 @pytest.mark.parametrize(
