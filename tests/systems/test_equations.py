@@ -89,7 +89,7 @@ def test_a_bad_start_is_refused(options, cause):
 
 
 def test_a_short_run_on_ks_models_its_cost_and_lowers_it(tmp_path):
-    short = {"collect.episodes": 40, "rounds.limit": 1, "agent.gradient.steps": 40, "validation.episodes": 4}
+    short = {"collect.episodes": 40, "rounds.limit": 1, "agent.gradient.steps": 80, "validation.episodes": 4}
     results = foamrl.run("ks", tmp_path, overrides=short)
     # Without the moments, the error of this quartic cost is about 30%.
     assert results["surrogate_errors"]["reward_cost"] < 0.1
