@@ -13,7 +13,7 @@ app = typer.Typer()
 
 @app.command()
 def init(
-    case: Annotated[Path, typer.Argument(help="An OpenFOAM.com case. It is only read.")],
+    case: Annotated[Path, typer.Argument(help="An OpenFOAM case. It is only read.")],
     out: Annotated[
         Path | None, typer.Option(help="The file to write. The default is NAME.toml here.")
     ] = None,

@@ -236,7 +236,7 @@ class BuiltinFlow(Flow):
 
 class OwnFlow(Flow):
     folder: Location
-    """An OpenFOAM.com case, from the experiment's folder. It is only read."""
+    """An OpenFOAM case, from the experiment's folder. It is only read."""
     start: float | None = None
     """The time folder to start from. The default is the latest."""
     functions: tuple[Word, ...] = ()
