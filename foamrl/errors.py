@@ -12,6 +12,11 @@ class InputError(FoamrlError, ValueError):
 class SolverError(FoamrlError, RuntimeError):
     """OpenFOAM could not be set up, or a solver failed, diverged or stalled."""
 
+    @property
+    def is_numerical(self) -> bool:
+        """Whether the case itself cannot be solved so. A solver that was killed may be tried again."""
+        return isinstance(self, DivergedError) or "FOAM FATAL" in str(self)
+
 
 class DivergedError(SolverError):
     """The solution blew up, and would do so again."""

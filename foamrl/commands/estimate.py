@@ -14,8 +14,10 @@ CELL_BYTES, STATES = 150, 32
 LONG = 1200
 
 
-def estimate(experiment: Experiment, cells: int, period: float, pace: float, spin_up: float = 0) -> str:
-    """`pace` is wall seconds for a second of flow, and `spin_up` the periods of that still to come."""
+def estimate(
+    experiment: Experiment, cells: int, period: float, pace: float, draft_pace: float, spin_up: float = 0
+) -> str:
+    """The paces are wall seconds for a second of flow, and `spin_up` is the periods of that still to come."""
     flow, validation = experiment.system, experiment.validation
     assert isinstance(flow, Flow)
 
@@ -27,7 +29,7 @@ def estimate(experiment: Experiment, cells: int, period: float, pace: float, spi
     each = CONTROLLED + UNCONTROLLED if validation.duration == "auto" else 2 * periods(validation.span)
     together = experiment.workers or max(len(os.sched_getaffinity(0)) // flow.ranks, 1)
     judging = validation.episodes * each / min(together, 2 * validation.episodes)
-    usual, most = (pace * period * (spin_up + part + judging) for part in (learning, budget))
+    usual, most = (period * (pace * (spin_up + judging) + draft_pace * part) for part in (learning, budget))
     snapshots = (learning + validation.episodes * each) / periods(flow.control_interval)
     disk = (
         snapshots * flow.snapshot_bytes
@@ -41,6 +43,6 @@ def estimate(experiment: Experiment, cells: int, period: float, pace: float, spi
     )
     if usual > LONG:
         text += (
-            " To shorten it: more system.ranks, fewer validation.episodes, or a coarser mesh or time step."
+            " To shorten it: more system.ranks, fewer validation.episodes, or a coarser case as system.draft."
         )
     return text

@@ -37,7 +37,7 @@ def run(
 
     Recorded data gives a controller that is not validated, and a system without actuators only a surrogate.
     """
-    from foamrl.stages import holdout, machine, rounds, stopping
+    from foamrl.stages import correction, holdout, machine, rounds, stopping
     from foamrl.systems.flow import FlowSystem
 
     def keep(data: Data, surrogate: SurrogateRecord | None = None) -> None:
@@ -53,22 +53,22 @@ def run(
             settings, data = collection.import_recordings(work, settings, objective)
             keep(data)
             return _leave_unvalidated(work, settings, rounds.learn_offline(work, data, settings, keep))
-        with set_up(work, settings, objective, learning=True) as simulator:
+        # Episodes that `collect` has made on the case itself are not made again on a draft.
+        drafting = all(episode.spec.draft for episode in work.load(work.ledger.data.excitation[:1]))
+        with set_up(work, settings, objective, learning=True, drafting=drafting) as simulator:
             settings = simulator.experiment
             stopping.check_budget(settings)
             holdout.check_lengths(settings, simulator.live.spec)
-            if isinstance(live := simulator.live, FlowSystem):
-                developed = live.developed
-                log.info(
-                    estimate(
-                        settings, developed.case.survey.cells, live.spec.time_scale, developed.spin_up.pace
-                    )
-                )
+            if isinstance(live := simulator.live, FlowSystem) and isinstance(
+                own := simulator.own, FlowSystem
+            ):
+                paces = own.developed.spin_up.pace, live.developed.spin_up.pace
+                log.info(estimate(settings, own.developed.case.survey.cells, own.spec.time_scale, *paces))
             keep(Data())
             record = rounds.learn_in_rounds(simulator, collection.collect(simulator, keep), keep)
             if record.policy is None:
                 return _leave_unvalidated(work, settings, record)
-            return validate_and_adopt(simulator, record)
+            return validate_and_adopt(simulator, correction.corrected(simulator, record, keep))
 
 
 def _leave_unvalidated(work: OpenRun, experiment: Experiment, record: ControllerRecord) -> Results:

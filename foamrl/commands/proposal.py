@@ -57,7 +57,11 @@ def write_proposal(folder: Path, out: Path | None) -> Path:
         log.info("%s = %s: %s", key, _toml(value), source)
     log.info("%s shows the body, actuators, sensors and window.", picture)
     period = STROUHAL_PERIOD * proposal.width / proposal.speed
-    log.info(estimate(load_experiment(path), case.survey.cells, period, proposal.pace, SPIN_UP_PERIODS))
+    log.info(
+        estimate(
+            load_experiment(path), case.survey.cells, period, proposal.pace, proposal.pace, SPIN_UP_PERIODS
+        )
+    )
     for condition in proposal.foreign:
         log.warning("%s\n%s has that line as a comment. Check it, and remove its #.", condition, path)
     return path

@@ -1,6 +1,7 @@
 """The `[system]` section of a flow: a built-in OpenFOAM case, or the user's own."""
 
 import math
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -15,6 +16,7 @@ MESH_LEVELS = {"coarse": 0.7, "default": 1.0, "fine": 1.5}
 LEVEL_REYNOLDS = 150
 PAPER_TIME_STEP = 5e-4
 MAX_SENSORS = 3000
+DRAFT_CHOICES = ("auto", "off")
 # The cosine of 89.4 degrees, which allows for directions that are typed with two digits.
 PERPENDICULAR = 0.01
 
@@ -92,12 +94,25 @@ class Flow(System):
     """Most time that the flow gets to become steady or periodic, in body lengths over the velocity."""
     period: Positive | None = None
     """Replaces the period measured from the lift, s. A steady flow has 3.3 lengths over the velocity."""
+    draft: str | float = "auto"
+    """What `run` learns on: `auto`, `off`, a cheaper case's folder, or a built-in flow's `mesh` factor."""
     ranks: int = Field(default=1, ge=1, le=4096)
     """MPI ranks of each episode's solver."""
     stall_seconds: Positive = 600
     """Wall time after which a solver that has not answered is ended."""
     body: Body
     snapshot: Snapshot
+
+    @field_validator("draft")
+    @classmethod
+    def _known_draft(cls, draft: str | float) -> str | float:
+        if isinstance(draft, str):
+            return (
+                draft.lower() if draft.lower() in DRAFT_CHOICES else str(Path(draft).expanduser().absolute())
+            )
+        if "mesh" not in cls.model_fields or not 0.5 <= draft <= 4:
+            raise ValueError("a number must be from 0.5 to 4, and is only for a built-in flow")
+        return draft
 
     @property
     def interval(self) -> float:

@@ -14,6 +14,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from foamrl.config.experiment import SYSTEMS, Experiment, kind_of
+from foamrl.config.flow import DRAFT_CHOICES
 from foamrl.config.upgrades import is_of_version_1, upgraded, without_removed
 from foamrl.errors import InputError
 
@@ -105,8 +106,8 @@ def _read_source(source: str | Path) -> Table:
     table = {"name": name_for(path.stem), **read_table(path)}
     if path.name == RESOLVED and is_of_version_1(path.parent):
         table = without_removed(upgraded(table))
-    if kind_of(system := table.get("system")):
-        _anchor_paths(table["system"], path.parent)
+    if isinstance(system := table.get("system"), dict):
+        _anchor_paths(system, path.parent)
     if "base" not in table:
         if not kind_of(system):
             raise InputError(
@@ -137,6 +138,8 @@ def _anchor_paths(system: Table, folder: Path) -> None:
 
     if "folder" in system:
         system["folder"] = anchored(system["folder"])
+    if str(system.get("draft", "auto")).lower() not in DRAFT_CHOICES:
+        system["draft"] = anchored(system["draft"])
     if "sources" in system:
         sources = system["sources"]
         system["sources"] = list(map(anchored, sources if isinstance(sources, list) else [sources]))

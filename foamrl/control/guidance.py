@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from foamrl.config import Experiment, Objective
-from foamrl.systems.objective import reward, trailing
+from foamrl.systems.objective import mean_reward, reward
 from foamrl.systems.spec import Spec
 
 # For each unit of that gain: the cost of the latent state's speed, of a lift that lasts, and of rough action.
@@ -23,14 +23,8 @@ def end_rewards(objective: Objective, spec: Spec) -> tuple[float, float] | None:
     """The mean reward of the shedding flow and of the steady flow, if the second is known and higher."""
     if not (spec.base and spec.base.steady):
         return None
-
-    def mean(quantities: np.ndarray) -> float:
-        recent = trailing(quantities, objective.window)
-        return float(
-            reward(objective, spec.quantities, recent, np.tile(spec.rest, (recent.shape[1], 1))).mean()
-        )
-
-    shedding, steady = mean(np.array(spec.base.shedding)), mean(np.array([spec.base.steady] * 2))
+    shedding = mean_reward(objective, spec, np.array(spec.base.shedding))
+    steady = mean_reward(objective, spec, np.array([spec.base.steady] * 2))
     return (shedding, steady) if steady > shedding else None
 
 

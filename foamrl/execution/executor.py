@@ -40,8 +40,9 @@ def tries_again(job: Job, error: SolverError, attempts: int, retries: int) -> bo
 class LocalExecutor:
     """Each worker is a thread that drives one solver process, where nearly all the time goes."""
 
-    def __init__(self, folder: Path, experiment: Experiment, live: LiveSystem) -> None:
-        self._folder, self._system, self._retries = folder, live, experiment.retries
+    def __init__(self, folder: Path, experiment: Experiment, *systems: LiveSystem) -> None:
+        self._folder, self._retries = folder, experiment.retries
+        self._systems = {live.key: live for live in systems}
         # Other systems step in Python, where threads would only wait for each other.
         flow = experiment.system if isinstance(experiment.system, Flow) else None
         filling = max(len(os.sched_getaffinity(0)) // flow.ranks, 1) if flow else 1
@@ -84,7 +85,7 @@ class LocalExecutor:
             self._live[job.file], self._steps[job.file] = env, 0
 
         try:
-            job.run(self._system, self._folder, step, opened)
+            job.run(self._systems[job.system_key], self._folder, step, opened)
         except SolverError as error:
             if self._closing.is_set() or not tries_again(job, error, attempts, self._retries):
                 return error

@@ -13,6 +13,7 @@ from foamrl.config import Hardware, Objective
 from foamrl.config.experiment import AnySystem
 from foamrl.data.episodes import save_episode
 from foamrl.errors import DivergedError
+from foamrl.foam.draft import Draft
 from foamrl.runs.policies import AnyPolicy, Excite
 from foamrl.storage import code_digest, key_of
 from foamrl.systems.episode import DIVERGED
@@ -37,6 +38,7 @@ class Job(BaseModel, frozen=True):
     name: str
     """The episode file's path from the run folder, up to the key."""
     system: AnySystem
+    draft: Draft | None = None
     system_key: str
     code: str
     """From `code_of`."""

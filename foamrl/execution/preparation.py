@@ -14,3 +14,15 @@ def measure(live: LiveSystem, system: object, steady_time: float) -> None:
 
         assert isinstance(live, FlowSystem)
         examine(live, still, steady_time)
+
+
+def cheapest(own: LiveSystem) -> LiveSystem:
+    """The system's draft, or the system itself."""
+    from foamrl.systems.drafting import open_draft
+    from foamrl.systems.flow import FlowSystem
+
+    if not (draft := open_draft(own) if isinstance(own, FlowSystem) else None):
+        return own
+    calibrate(own)
+    own.spin_up_time += draft.spin_up_time
+    return draft

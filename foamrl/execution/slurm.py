@@ -62,7 +62,7 @@ def failure_of(folder: Path, file: str, job_id: str, state: str | None) -> Solve
 def work(folder: Path, descriptions: list[str]) -> None:
     """What a compute node does."""
     jobs = [Job.model_validate_json(description) for description in descriptions]
-    live = open_system(jobs[0].system)
+    live = open_system(jobs[0].system, jobs[0].draft)
     if (live.key, code_of(live, jobs[0].policy)) != (jobs[0].system_key, jobs[0].code):
         raise InputError("The case, OpenFOAM or foamrl here is not the one that the job was submitted for.")
     measure(live, jobs[0].system, jobs[0].steady_time)

@@ -2,10 +2,11 @@
 
 import gzip
 import logging
+import math
 import re
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +18,11 @@ from foamrl.errors import FoamrlError, InputError
 from foamrl.foam import dictionaries, own_case
 from foamrl.foam.code import digest_of_code
 from foamrl.foam.dictionaries import FOREVER
+from foamrl.foam.draft import Draft, named_flow
 from foamrl.foam.folders import ENDINGS, has, is_state, time_of
-from foamrl.foam.installation import OpenFoam
+from foamrl.foam.installation import SETUP_SECONDS, OpenFoam
 from foamrl.foam.placement import weight_field
-from foamrl.foam.substeps import shorten_steps
+from foamrl.foam.substeps import forget_last_step, last_step, shorten_steps
 from foamrl.foam.survey import Survey, read_controls, survey
 from foamrl.foam.templates import build_mesh, render_case, write_files
 from foamrl.foam.translation import translate
@@ -38,6 +40,12 @@ class Case:
     survey: Survey
     key: str
     """A digest of its input files and the OpenFOAM build."""
+    additions: dict[str, str] = field(default_factory=dict)
+    """What a draft adds to its files."""
+
+    def drafted(self, draft: Draft, interval: float) -> "Case":
+        additions = draft.additions(self.survey, interval)
+        return Case(self.folder, draft.survey(self.survey, interval), key_of(self.key, additions), additions)
 
     def stage(
         self,
@@ -58,13 +66,15 @@ class Case:
         (work / MESH).symlink_to(self.folder / MESH)
         if state:
             shutil.copytree(state, work / state.name)
+        if self.additions:
+            self._add_draft(work, state and work / state.name)
         if text:
             (work / dictionaries.RECORDS).mkdir()
         write_files(
             work, {f"constant/action{k}": dictionaries.live_action(k) for k in range(len(flow.actuators))}
         )
-        for field, entries in () if state else dictionaries.conditions(flow):
-            append(work / self.survey.start / field, entries)
+        for name, entries in () if state else dictionaries.conditions(flow):
+            append(work / self.survey.start / name, entries)
         self._place_actuators(work, flow, fresh=not state)
         functions = (dictionaries.text_output(flow, self.survey) if text else "") + '    #include "bridge"\n'
         controls = dictionaries.controls(flow, self.survey, write_interval, functions)
@@ -75,12 +85,20 @@ class Case:
             controls += shorten_steps(work / state.name, self.survey, flow.control_interval, substeps)
         append(work / "system/controlDict", controls)
 
+    def _add_draft(self, work: Path, state: Path | None) -> None:
+        for name, entries in self.additions.items():
+            if not has((work / name).parent, Path(name).name):
+                (work / name).touch()
+            append(work / name, entries)
+        if state and not math.isclose(last_step(state), self.survey.time_step, rel_tol=1e-5):
+            forget_last_step(state)
+
     def _place_actuators(self, work: Path, flow: Flow, fresh: bool) -> None:
         """A state has its weights with it, since a mesh may have been refined."""
         for index, actuator in enumerate(flow.actuators):
             if fresh and actuator.is_shaped:
-                field = weight_field(self.folder / MESH, index, flow, self.survey)
-                (work / self.survey.start / dictionaries.weights_name(index)).write_text(field)
+                weights = weight_field(self.folder / MESH, index, flow, self.survey)
+                (work / self.survey.start / dictionaries.weights_name(index)).write_text(weights)
         if sources := dictionaries.sources(flow, self.survey):
             home = next((name for name in ("constant", "system") if has(work / name, "fvOptions")), None)
             if not home:
@@ -123,7 +141,7 @@ class Case:
         if facts.program == "icoFoam" and any(actuator.kind == "force" for actuator in flow.actuators):
             raise InputError("system.actuators: icoFoam takes no body force. Use pisoFoam or pimpleFoam.")
         for patch, fields in flow.conditions.items():
-            if patch not in usable or not all(has(self.folder / facts.start, field) for field in fields):
+            if patch not in usable or not all(has(self.folder / facts.start, name) for name in fields):
                 raise InputError(
                     f"system.conditions: {source} has no {' or '.join(fields)} on a patch {patch}."
                 )
@@ -192,6 +210,25 @@ def prepare(foam: OpenFoam, flow: Flow) -> Case:
         build_mesh(foam, work)
 
     return _cached(foam, flow.case, files, "0", make)
+
+
+def prepare_named_draft(foam: OpenFoam, flow: Flow) -> Case:
+    """A 2-D draft is stretched over the case's span, so that every position, area and flow rate holds."""
+    own, case = prepare(foam, flow), prepare(foam, named_flow(flow))
+    (low, high), (own_low, own_high) = np.array(case.survey.box), np.array(own.survey.box)
+    scale = np.where(case.survey.directions, 1, (own_high - own_low) / (high - low))
+    shift = np.where(case.survey.directions, 0, own_low / scale - low)
+    if np.allclose(scale, 1) and np.allclose(shift, 0):
+        return case
+
+    def make(work: Path) -> None:
+        shutil.copytree(case.folder, work, dirs_exist_ok=True)
+        moves = "-translate", dictionaries.vector(shift), "-scale", dictionaries.vector(scale)
+        foam.run(work, "transformPoints", *moves, seconds=SETUP_SECONDS)
+        for flux in work.glob(f"{case.survey.start}/phi*"):
+            flux.unlink()
+
+    return _cached(foam, "stretched", [case.key, own.survey.box], case.survey.start, make)
 
 
 def prepare_own(foam: OpenFoam, folder: Path, wanted_start: float | None = None) -> Case:

@@ -5,7 +5,7 @@ import math
 import os
 import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,10 +19,11 @@ from foamrl.errors import SolverError
 from foamrl.foam import dictionaries
 from foamrl.foam.bodies import check_whole
 from foamrl.foam.bridge import EVERY_STEP, Bridge
-from foamrl.foam.case import MESH, WAIT_SECONDS, Case, append, prepare
+from foamrl.foam.case import MESH, WAIT_SECONDS, Case, append, prepare, prepare_named_draft
 from foamrl.foam.code import digest_of_code
 from foamrl.foam.conditions import check_actuators, trial
 from foamrl.foam.directions import check_force, check_stream
+from foamrl.foam.draft import Draft, named_flow
 from foamrl.foam.folders import is_state
 from foamrl.foam.installation import OpenFoam
 from foamrl.foam.mesh import read_surface
@@ -45,9 +46,13 @@ class SpinUp(BaseModel, frozen=True):
     simulated_time: float
     pace: float
     """Wall seconds for a second of flow."""
+    time_step: float
+    """The mean, once the flow has developed."""
     period: float
     """The shedding period in s. A steady flow has a nominal one."""
     strouhal: float | None
+    repeats: bool
+    """Whether the flow became steady or periodic."""
     cd_mean: float
     cd_max: float
     cl_rms: float
@@ -83,6 +88,20 @@ def develop(foam: OpenFoam, flow: Flow) -> DevelopedFlow:
     if isinstance(flow, BuiltinFlow) and flow.solver == "paper":
         # The slow settings only have to finish what the fast ones began.
         seed = develop(foam, flow.model_copy(update={"solver": "fast"}))
+    return _developed(foam, flow, case, seed)
+
+
+def develop_draft(foam: OpenFoam, flow: Flow, own: DevelopedFlow, draft: Draft) -> DevelopedFlow:
+    """The control interval is in seconds. On the same mesh, the draft goes on from the `own` flow."""
+    if draft.steps:
+        brief = flow.model_copy(update={"spin_up": min(flow.spin_up, LONGEST_WINDOW)})
+        return _developed(foam, brief, own.case.drafted(draft, flow.control_interval), own)
+    case = prepare_named_draft(foam, flow).drafted(draft, flow.control_interval)
+    case.check(named_flow(flow))
+    return _developed(foam, flow, case, None)
+
+
+def _developed(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None) -> DevelopedFlow:
     conditions = [
         (
             actuator.model_dump(exclude={"name", "limit"}),
@@ -90,7 +109,7 @@ def develop(foam: OpenFoam, flow: Flow) -> DevelopedFlow:
         )
         for index, actuator in enumerate(flow.actuators)
     ]
-    controls = dictionaries.controls(flow, case.survey, 0, ""), list(dictionaries.conditions(flow))
+    controls = dictionaries.controls(flow, case.survey, 0, ""), list(dictionaries.conditions(flow)), case.key
     links = flow.linkage, flow.body, flow.snapshot.plane, flow.spin_up, seed and seed.folder.name
     code = digest_of_code("foam/developed.py", "config/actuators.py")
     folder = cache_folder() / "flows" / f"{case.folder.name}-{key_of(code, conditions, controls, links)}"
@@ -104,17 +123,23 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
     unit = flow.body.length / flow.body.velocity
     # What cannot work, such as a sensor outside the mesh, is refused before the long run.
     check_whole(read_surface(case.folder / MESH), flow.body)
-    with trial(foam, flow.model_copy(update={"ranks": 1}), case) as (solver, conditions):
+    with trial(foam, flow.model_copy(update={"ranks": 1}), seed.case if seed else case) as (
+        solver,
+        conditions,
+    ):
         check_actuators(flow, conditions)
         solver.advance()
         check_stream(flow.body, solver.advance())
     with scratch_folder() as work:
-        case.stage(work, flow, seed.state(0) if seed else None)
+        if seed:
+            replace(seed, case=case).stage(work, flow, seed.state(0))
+        else:
+            case.stage(work, flow)
         append(work / "system/controlDict", dictionaries.written_with_the_fields(flow))
         for index, actuator in enumerate(flow.actuators):
             patch = flow.patch_of(actuator)
             # Elsewhere the plugin adds the actuator's velocity to the patch's own.
-            if conditions[patch].lost:
+            if conditions[patch].lost and not seed:
                 append(work / case.survey.start / "U", dictionaries.replacement(patch, "type noSlip;"))
             if conditions[patch].still and flow.has_patch_to_itself(actuator) and not seed:
                 condition = dictionaries.actuator_condition(flow, case.survey, index)
@@ -126,6 +151,11 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
             if not seed and not float(case.survey.start):
                 _kick(solver, flow, unit)
             history = _settle(solver, unit, began + flow.spin_up * unit)
+            if not (case.additions or _steady(history) or _repeats(history)):
+                log.warning(
+                    "The flow is neither steady nor periodic at t = %g s; episodes start there.",
+                    history[0, -1],
+                )
             pace = (time.perf_counter() - clock) / (solver.reading.time - began)
             periods = cycles(*history).period
             # What swings faster than the steps can resolve is numerical noise.
@@ -154,8 +184,10 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
     spin_up = SpinUp(
         simulated_time=solver.reading.time - began,
         pace=pace,
+        time_step=np.diff(history[0]).mean(),
         period=period,
         strouhal=unit / period if sheds else None,
+        repeats=_steady(history) or _repeats(history),
         cd_mean=cd.mean(),
         cd_max=cd.max(),
         cl_rms=cl.std(),
@@ -204,7 +236,6 @@ def _settle(solver: Bridge, unit: float, end: float) -> np.ndarray:
         if now - rows[0][0] >= window and (_steady(history) or _repeats(history)):
             return history
         if now >= end:
-            log.warning("The flow is neither steady nor periodic at t = %g s; episodes start there.", now)
             return history[:, -max(min(history.shape[1], len(rows) // 2), 2) :]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from foamrl.config import Flow
-from foamrl.errors import DivergedError, SolverError
+from foamrl.errors import SolverError
 from foamrl.foam.bridge import EVERY_STEP, Bridge
 from foamrl.foam.case import WAIT_SECONDS, append
 from foamrl.foam.code import digest_of_code
@@ -67,11 +67,11 @@ def _stored(folder: Path) -> SteadyFlow:
 
 @contextmanager
 def _doing_without() -> Iterator[None]:
-    """A steady solver can fail where the transient one does not. One that was killed may be tried again."""
+    """A steady solver can fail where the transient one does not."""
     try:
         yield
     except SolverError as error:
-        if not isinstance(error, DivergedError) and "FOAM FATAL" not in str(error):
+        if not error.is_numerical:
             raise
 
 

@@ -114,6 +114,8 @@ def _cost(results: Results) -> str:
         if results["time_unit"] == "s"
         else f"{results['real_steps']:,} real steps"
     )
+    if drafted := results.get("draft_time"):
+        used += f", {'all' if drafted == results['real_time'] else f'{drafted:g} s'} of it on a draft"
     why = f" It stopped because {results['stopped']}." if results.get("stopped") else ""
     return f"Learned from {used}; {results['wall_seconds']:.0f} s of wall time.{why}"
 

@@ -108,7 +108,8 @@ class RunFolder:
         given: bool = False,
     ) -> ControllerRecord:
         """The settings of earlier stages are taken from their records, whatever the experiment now says."""
-        episodes = dict(zip(data.episodes, self.load(data.episodes), strict=True))
+        files = (*data.episodes, *data.checks)
+        episodes = dict(zip(files, self.load(files), strict=True))
         return ControllerRecord(
             policy=policy,
             method=method,

@@ -28,7 +28,8 @@ def changes(before: Settings, after: Settings, prefix: str = "") -> Settings:
         old, new = before.get(key), after.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
             found |= changes(old, new, f"{prefix}{key}.")
-        elif old != new:
+        # A draft is only learned on.
+        elif old != new and prefix + key != "system.draft":
             found[prefix + key] = new
     return found
 
@@ -55,6 +56,8 @@ class Data(BaseModel, frozen=True):
 
     excitation: tuple[str, ...] = ()
     on_policy: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    """Those that showed that a draft's controller needed correcting. They count, but are not fitted to."""
     system: str = ""
     """The key of the live system that they are to give a controller for, where it is known."""
     settings: Settings = {}

@@ -34,9 +34,10 @@ def spent_times(episodes: Iterable[Episode]) -> Iterator[float]:
 
 def usage_of(episodes: Episodes, objective: Objective) -> dict[str, Any]:
     """What was simulated to make a controller, attempts that diverged included."""
-    training, time, periods = [], 0.0, 0.0
+    training, time, periods, drafted = [], 0.0, 0.0, 0.0
     for (file, episode), spent in zip(episodes.items(), spent_times(episodes.values()), strict=True):
         time, periods = time + spent, periods + spent / episode.spec.time_scale
+        drafted += spent * bool(episode.spec.draft)
         if episode.steps:
             figures = episode_figures(episode, objective, judged_steps(episode))
             training.append({"file": file, "real_time": round(time, 9), **figures})
@@ -44,6 +45,7 @@ def usage_of(episodes: Episodes, objective: Objective) -> dict[str, Any]:
         "real_steps": sum(episode.spent_steps for episode in episodes.values()),
         "real_time": round(time, 9),
         "real_periods": round(periods, 6),
+        "draft_time": round(drafted, 9),
         "time_unit": next((episode.spec.time_unit for episode in episodes.values()), "s"),
         "training": training,
         "divergences": divergences(episodes),

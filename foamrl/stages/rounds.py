@@ -41,20 +41,25 @@ def learn_in_rounds(simulator: Simulator, data: Data, keep: Keep) -> ControllerR
     # With one controller there is no choice to spend flow on.
     if rounds.left() < 2 or not simulator.live.spec.actions:
         return learn_offline(simulator.run, data, simulator.experiment, keep)
-    while rounds.left():
-        rounds.play()
-        if why := rounds.goal_met():
-            return rounds.result(why, rounds.data.rounds[-1])
-        if why := rounds.out_of_patience():
-            return rounds.result(why)
-    return rounds.result("rounds.budget or rounds.limit allowed no further round")
+    return rounds.play_all()
+
+
+def go_on(simulator: Simulator, record: ControllerRecord, keep: Keep) -> ControllerRecord | None:
+    """More rounds in another system, the first with the record's controller, if the budget allows two."""
+    assert isinstance(record.policy, Feedback) and record.surrogate
+    rounds = _Rounds(simulator, record.data, keep, (record.policy, record.surrogate))
+    return rounds.play_all() if rounds.left() > 1 else None
+
+
+Candidate = tuple[Feedback, SurrogateRecord]
 
 
 class _Rounds:
-    def __init__(self, simulator: Simulator, data: Data, keep: Keep) -> None:
+    def __init__(self, simulator: Simulator, data: Data, keep: Keep, first: Candidate | None = None) -> None:
         self._simulator, self._run, self._experiment = simulator, simulator.run, simulator.experiment
         self._config, self.data, self._keep = simulator.experiment.rounds, data, keep
-        self._candidates: list[tuple[Feedback, SurrogateRecord]] = []
+        self._first, self._earlier = first, len(data.rounds)
+        self._candidates: list[Candidate] = []
         self._files: tuple[str, ...] = ()
         """The last round's episodes, without any from the steady flow."""
         self._progress: Progress | None = None
@@ -63,6 +68,20 @@ class _Rounds:
     @property
     def _refining(self) -> bool:
         return refines(self._simulator, self.data.rounds)
+
+    @property
+    def _played(self) -> tuple[Round, ...]:
+        """The rounds in this system, one for each candidate."""
+        return self.data.rounds[self._earlier :]
+
+    def play_all(self) -> ControllerRecord:
+        while self.left():
+            self.play()
+            if why := self.goal_met():
+                return self.result(why, self.data.rounds[-1])
+            if why := self.out_of_patience():
+                return self.result(why)
+        return self.result("rounds.budget or rounds.limit allowed no further round")
 
     def left(self) -> int:
         extra = self._experiment.system.steps_in(holding_time(self._simulator))
@@ -81,7 +100,10 @@ class _Rounds:
         staying = bool(
             progress and progress.finishing and not progress.arrived(refining) and self._may_stop()
         )
-        controller, surrogate = self._candidates[-1] if staying else self._learn(scouting)
+        if self._first and not self._candidates:
+            controller, surrogate = self._first
+        else:
+            controller, surrogate = self._candidates[-1] if staying else self._learn(scouting)
         self._candidates.append((controller, surrogate))
 
         jobs = round_jobs(simulator, number, controller, self._files, progress, staying, refining)
@@ -103,7 +125,7 @@ class _Rounds:
             ". The solver diverged, so actions are now smaller" * entry.diverged,
         )  # fmt: skip
 
-    def _learn(self, scouting: bool) -> tuple[Feedback, SurrogateRecord]:
+    def _learn(self, scouting: bool) -> Candidate:
         run, data, experiment = self._run, self.data, self._experiment
         effort = self._config.effort if scouting else 1.0
         surrogate = refit(
@@ -135,16 +157,16 @@ class _Rounds:
         return "the real flow was still, and near the steady flow" * met
 
     def out_of_patience(self) -> str:
-        ended = self._config.keep == "best" and out_of_patience(self.data.rounds, self._config.patience)
+        ended = self._config.keep == "best" and out_of_patience(self._played, self._config.patience)
         return f"{self._config.patience} more rounds had brought hardly a better controller" * ended
 
     def _best(self) -> Round:
         if not (self._simulator.live.goes_on and self._config.keep == "best"):
-            return best_round(self.data.rounds)
+            return best_round(self._played)
         with self._run.timed("judge"):
             forecast = self._forecast()
             return best_round(
-                self.data.rounds, [forecast.score(controller) for controller, _ in self._candidates]
+                self._played, [forecast.score(controller) for controller, _ in self._candidates]
             )
 
     def result(self, why: str, chosen: Round | None = None) -> ControllerRecord:
@@ -154,7 +176,7 @@ class _Rounds:
             surrogate = refit(run, data, experiment, self._warm_start or surrogate.file, warm=True)
             controller = train(run, surrogate.file, data, experiment, controller, LAST)
         else:
-            controller, surrogate = self._candidates[chosen.number]
+            controller, surrogate = self._candidates[chosen.number - self._earlier]
             marked = (entry.model_copy(update={"chosen": entry is chosen}) for entry in data.rounds)
             data = data.model_copy(update={"rounds": tuple(marked)})
         record = run.describe(controller, experiment.agent.learner, experiment, data, surrogate)

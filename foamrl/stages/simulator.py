@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from foamrl.config import Experiment, Hardware
 from foamrl.config.objective import RewardFunction
 from foamrl.execution.executor import Executor, LocalExecutor
 from foamrl.execution.jobs import Job, code_of
-from foamrl.execution.preparation import measure
+from foamrl.execution.preparation import cheapest, measure
 from foamrl.runs.policies import AnyPolicy, Excite
 from foamrl.runs.writing import OpenRun
 from foamrl.storage import key_of, seed_of
@@ -30,6 +30,12 @@ class Simulator:
     live: LiveSystem
     executor: Executor
     steady_time: float
+    own: LiveSystem
+    """The experiment's system. `live` is the same, or a draft of it."""
+
+    @property
+    def undrafted(self) -> "Simulator":
+        return replace(self, live=self.own, steady_time=0) if self.live.draft else self
 
     def job(
         self,
@@ -44,6 +50,7 @@ class Simulator:
         return Job(
             name=name,
             system=system,
+            draft=self.live.draft,
             system_key=self.live.key,
             code=code_of(self.live, policy),
             hardware=hardware,
@@ -89,19 +96,25 @@ class Simulator:
 
 @contextmanager
 def set_up(
-    run: OpenRun, experiment: Experiment, objective: RewardFunction | None = None, learning: bool = False
+    run: OpenRun,
+    experiment: Experiment,
+    objective: RewardFunction | None = None,
+    learning: bool = False,
+    drafting: bool = False,
 ) -> Iterator[Simulator]:
     """Install, compile and develop whatever the system still lacks, and see that it starts.
 
-    For `learning` in rounds, a flow's steady state is looked for too.
+    For `learning` in rounds, a flow's steady state is looked for too. With `drafting`, so is a draft.
     """
     if experiment.executor == "slurm":
         from foamrl.execution.slurm_queue import check_slurm
 
         check_slurm(run.folder)
     with run.timed("set-up"), run.task("Setting up", None):
-        live = open_system(experiment.system)
+        live = own = open_system(experiment.system)
         experiment = settled(experiment, live.spec, objective)
+        if drafting:
+            live = cheapest(own)
         config, excitation = experiment.rounds, experiment.collect.episodes * experiment.collect.duration
         spare = (config.budget - excitation) * (learning and config.limit > 1)
         measure(live, experiment.system, steady_time := max(STEADY_SHARE * spare, 0))
@@ -111,6 +124,6 @@ def set_up(
 
         executor = SlurmExecutor(run.folder, experiment)
     else:
-        executor = LocalExecutor(run.folder, experiment, live)
+        executor = LocalExecutor(run.folder, experiment, own, live)
     with closing(executor):
-        yield Simulator(run, experiment, live, executor, steady_time)
+        yield Simulator(run, experiment, live, executor, steady_time, own)

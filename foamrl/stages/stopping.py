@@ -46,7 +46,7 @@ def best_round(rounds: Sequence[Round], forecasts: Sequence[float] = ()) -> Roun
         return (
             not entry.diverged,
             not entry.scouting,
-            entry.score + (forecasts[entry.number] if forecasts else 0),
+            entry.score + (forecasts[entry.number - rounds[0].number] if forecasts else 0),
         )
 
     return max(rounds, key=rank)

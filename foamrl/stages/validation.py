@@ -27,7 +27,7 @@ CODE = ("runs/results.py", "runs/statistics.py", "runs/verdict.py", "systems/obj
 
 def validation_jobs(simulator: Simulator, controller: AnyPolicy = OpenLoop()) -> list[Job]:
     """By default the uncontrolled reference, which depends on neither seed nor hardware."""
-    experiment, still = simulator.experiment, controller == OpenLoop()
+    simulator, experiment, still = simulator.undrafted, simulator.experiment, controller == OpenLoop()
     jobs = [
         simulator.job(
             f"validation/{'uncontrolled' if still else 'controlled'}-{index}",
@@ -53,7 +53,7 @@ def validation_jobs(simulator: Simulator, controller: AnyPolicy = OpenLoop()) ->
 
 def validate(simulator: Simulator, number: int, keep_case: bool = False) -> Results:
     """The results of one of the run's controllers under the simulator's conditions."""
-    run, experiment, live = simulator.run, simulator.experiment, simulator.live
+    run, experiment, live = simulator.run, simulator.experiment, simulator.own
     record, config = run.controller(number), experiment.validation
     if record.policy is None:
         raise InputError("The system has no actuator, so there is no controller to validate.")
@@ -87,7 +87,7 @@ def validate(simulator: Simulator, number: int, keep_case: bool = False) -> Resu
     if not any(episode.ending == DIVERGED for episode in run.load(files)):
         results |= comparison(still, controlled, experiment.objective, config)
         results["rivals"] = _rivals(simulator, results)
-    base = run.load(record.data.episodes[:1])[0].spec.base if record.data.episodes else None
+    base = next((e.spec.base for e in run.load(record.data.episodes) if not e.spec.draft), None)
     same_system = not any(key.startswith("system") for key in results["changes"])
     if same_system and _is_another(simulator, results):
         results["changes"] = {"system": "its files or its solver have changed", **results["changes"]}
@@ -113,7 +113,7 @@ def _is_another(simulator: Simulator, results: Results) -> bool:
     """Whether the same settings now give another system than the controller was made for."""
     run, number = simulator.run, results["number"]
     if key := run.controller(number).data.system:
-        return key != simulator.live.key
+        return key != simulator.own.key
     # Where no key was recorded, the uncontrolled episodes tell.
     own = run.results(number)
     if results["changes"] or not (own["validated"] and results["validated"]):

@@ -25,6 +25,14 @@ class Uncontrolled:
 
 def calibrate(live: LiveSystem) -> Uncontrolled:
     """Put the spread in the system's spec, and count the time that it takes as part of the spin-up."""
+    found = uncontrolled(live)
+    if not live.spec.spread:
+        live.spec = live.spec.model_copy(update={"spread": tuple(found.spread.tolist())})
+        live.spin_up_time += live.spec.steps_in(PERIODS) * live.spec.control_interval
+    return found
+
+
+def uncontrolled(live: LiveSystem) -> Uncontrolled:
     spec, steps = live.spec, live.spec.steps_in(PERIODS)
 
     def measure() -> Uncontrolled:
@@ -44,12 +52,8 @@ def calibrate(live: LiveSystem) -> Uncontrolled:
         np.savez(path, **vars(measure()))
 
     # Only a system that needs a spin-up is slow enough for this to be worth keeping.
-    if live.spin_up_time:
-        path = cache_folder() / "measured" / f"{key_of(live.key, live.code, steps)}.npz"
-        make_once(path, write, WAIT_SECONDS)
-        found = Uncontrolled(**np.load(path))
-    else:
-        found = measure()
-    live.spec = spec.model_copy(update={"spread": tuple(found.spread.tolist())})
-    live.spin_up_time += steps * spec.control_interval
-    return found
+    if not live.goes_on:
+        return measure()
+    path = cache_folder() / "measured" / f"{key_of(live.key, live.code, steps)}.npz"
+    make_once(path, write, WAIT_SECONDS)
+    return Uncontrolled(**np.load(path))

@@ -8,6 +8,7 @@ from foamrl.config.objective import RewardFunction
 from foamrl.config.system import Environment, Equation, System
 from foamrl.config.times import in_periods, in_seconds
 from foamrl.errors import InputError
+from foamrl.foam.draft import Draft
 from foamrl.systems.calibration import calibrate
 from foamrl.systems.hardware import Env, with_hardware
 from foamrl.systems.live import LiveSystem
@@ -15,12 +16,12 @@ from foamrl.systems.objective import with_objective
 from foamrl.systems.spec import Spec
 
 
-def open_system(config: System) -> LiveSystem:
+def open_system(config: System, draft: Draft | None = None) -> LiveSystem:
     """Set the system up. For a flow that may mean installing, compiling, meshing and spinning up."""
     if isinstance(config, Flow):
         from foamrl.systems.flow import FlowSystem
 
-        return FlowSystem(config)
+        return FlowSystem(config, draft)
     if isinstance(config, Equation):
         from foamrl.systems.equations import EQUATIONS
 

@@ -15,8 +15,9 @@ from foamrl.errors import InputError
 from foamrl.foam.bridge import Bridge
 from foamrl.foam.case import make_replayable
 from foamrl.foam.code import digest_of_code
-from foamrl.foam.developed import STARTS, develop
+from foamrl.foam.developed import STARTS, develop, develop_draft
 from foamrl.foam.dictionaries import FOREVER, in_space
+from foamrl.foam.draft import Draft
 from foamrl.foam.folders import is_state
 from foamrl.foam.installation import openfoam
 from foamrl.storage import atomic, key_of, naming_full_disk, scratch_folder
@@ -46,7 +47,7 @@ class FlowSystem(LiveSystem):
     substeps, goes_on = (1, 2, 4), True
     steady_state: Path | None = None
 
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: Flow, draft: Draft | None = None) -> None:
         self.developed = develop(openfoam(), flow)
         survey, window = self.developed.case.survey, flow.snapshot
         period = flow.period or self.developed.spin_up.period
@@ -54,8 +55,10 @@ class FlowSystem(LiveSystem):
         grain = 10.0 ** (math.floor(math.log10(period)) - 2) if survey.adaptive else survey.time_step
         interval = in_seconds(flow.control_interval, period, grain)
         self.flow = flow.model_copy(update={"control_interval": interval})
+        if draft:
+            self.draft, self.developed = draft, develop_draft(openfoam(), self.flow, self.developed, draft)
         # The case's key stands for its folder and its mesh, whatever they are called.
-        settings = self.flow.model_dump(exclude={"stall_seconds", "folder", "mesh"})
+        settings = self.flow.model_dump(exclude={"stall_seconds", "folder", "mesh", "draft"})
         self.key, self.code = key_of(settings, self.developed.case.key), digest_of_code(*CODE)
         self.solver, self.spin_up_time = survey.program, self.developed.spin_up.simulated_time
         places = flow.sensor_places
@@ -71,6 +74,7 @@ class FlowSystem(LiveSystem):
             control_interval=interval,
             time_scale=period,
             averaged=flow.averaged,
+            draft=str(draft or ""),
             positions=in_space([at for _, at in places], window, survey)[:, window.axes].tolist(),
         )
 

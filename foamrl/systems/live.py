@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 
 from foamrl.config import Objective
+from foamrl.foam.draft import Draft
 from foamrl.systems.actions import checked_action
 from foamrl.systems.objective import reward
 from foamrl.systems.spec import Spec
@@ -104,6 +105,8 @@ class LiveSystem(ABC):
     solver: str
     """What controllers are validated in, as in "Validated in pimpleFoam"."""
     spin_up_time = 0.0
+    draft: Draft | None = None
+    """What makes it cheaper than the experiment's system, if anything."""
     goes_on = False
     """Whether an episode can start where another ended."""
     substeps: tuple[int, ...] = (1,)

@@ -80,3 +80,9 @@ def _call(function: RewardFunction, names: tuple[str, ...], quantities: Any, act
         dict(zip(names, torch.as_tensor(quantities).unbind(-1), strict=True)), torch.as_tensor(action)
     )
     return value.numpy() if isinstance(quantities, np.ndarray) else value
+
+
+def mean_reward(objective: Objective, spec: Spec, quantities: np.ndarray) -> float:
+    """Of a stretch without control, [steps, quantities]."""
+    recent = trailing(quantities, objective.window)
+    return float(reward(objective, spec.quantities, recent, np.tile(spec.rest, (recent.shape[1], 1))).mean())

@@ -96,6 +96,8 @@ class Spec(BaseModel, frozen=True):
     spread: tuple[float, ...] = ()
     """Each sensor's standard deviation without control, where it has been measured."""
     base: BaseFlow | None = None
+    draft: str = ""
+    """What a flow was simulated on, if not on the case's own mesh and settings."""
 
     @property
     def authority(self) -> np.ndarray:
