@@ -29,7 +29,10 @@ def estimate(
     each = CONTROLLED + UNCONTROLLED if validation.duration == "auto" else 2 * periods(validation.span)
     together = experiment.workers or max(len(os.sched_getaffinity(0)) // flow.ranks, 1)
     judging = validation.episodes * each / min(together, 2 * validation.episodes)
-    usual, most = (period * (pace * (spin_up + judging) + draft_pace * part) for part in (learning, budget))
+    usual, most = (
+        len(flow.members) * period * (pace * (spin_up + judging) + draft_pace * part)
+        for part in (learning, budget)
+    )
     snapshots = (learning + validation.episodes * each) / periods(flow.control_interval)
     disk = (
         snapshots * flow.snapshot_bytes

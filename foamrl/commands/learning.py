@@ -113,7 +113,7 @@ def submit_collection(experiment: Experiment, folder: Path, progress: Progress |
 
 def _admission(simulator: Simulator) -> Callable[[Data], None]:
     """Store the settings, and return what lists new episodes: beside the folder's, if they belong there."""
-    work, experiment, key = simulator.run, simulator.experiment, simulator.live.key
+    work, experiment, key = simulator.run, simulator.experiment, simulator.key
     old = work.ledger.data
     if old.episodes:
         system = work.experiment().system

@@ -2,8 +2,9 @@
 
 from foamrl.config.experiment import Experiment, Hardware
 from foamrl.config.flow import BuiltinFlow, Flow, OwnFlow
-from foamrl.config.loading import CASES, Source, load_experiment
+from foamrl.config.loading import Source, load_experiment
 from foamrl.config.objective import Objective
+from foamrl.config.system import CASES
 
 __all__ = [
     "CASES",

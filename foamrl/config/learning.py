@@ -101,6 +101,8 @@ class Dynamics(Training):
     """Whether that fit, and the reward head's, include the products of pairs of inputs."""
     horizon: float = Field(default=1.5, gt=0, le=100)
     """Length of the training rollouts, in periods of the uncontrolled system."""
+    physics: NonNegative = 0.0
+    """Weight in the loss of the Navier-Stokes residual of decoded forecasts, as in PiMBRL."""
 
 
 class Surrogate(Section):
@@ -181,6 +183,8 @@ class Td3(Training):
     """Rate at which the target networks follow."""
     smoothing: NonNegative = 0.1
     """Standard deviation of the noise on the target policy."""
+    real: Share = 0.0
+    """Share of each batch that is recorded steps, not the surrogate's, as in PiMBRL."""
     anneal: bool = True
     """Whether both rates fall to zero over the second half of training."""
 

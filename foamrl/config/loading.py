@@ -15,18 +15,20 @@ from pydantic_core import ErrorDetails
 
 from foamrl.config.experiment import SYSTEMS, Experiment, kind_of
 from foamrl.config.flow import DRAFT_CHOICES
+from foamrl.config.system import CASES
 from foamrl.config.upgrades import is_of_version_1, upgraded, without_removed
 from foamrl.errors import InputError
 
-_PACKAGE = Path(__file__).parents[1]
-# A wheel has the cases inside the package, a checkout beside it.
-CASES = _PACKAGE / "cases" if (_PACKAGE / "cases").is_dir() else _PACKAGE.parent / "cases"
 RESOLVED = "experiment.toml"
 MAX_FILE_BYTES = 10**6
 
 QUICK_SYSTEMS: dict[str | None, Any] = {
     "case": {"system": {"mesh": "coarse"}},
-    "folder": {"system": {"spin_up": 20}},
+    # Validation runs on the case's own settings, however slow they are.
+    "folder": {
+        "system": {"spin_up": 20},
+        "validation": {"episodes": 1, "duration": "3 periods", "window": "2 periods"},
+    },
 }
 
 Table = dict[str, Any]

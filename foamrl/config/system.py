@@ -8,6 +8,10 @@ from pydantic import AfterValidator, Field, model_validator
 from foamrl.config.section import Index, Positive, Section
 from foamrl.config.times import Periods
 
+_PACKAGE = Path(__file__).parents[1]
+# A wheel has the cases inside the package, a checkout beside it.
+CASES = _PACKAGE / "cases" if (_PACKAGE / "cases").is_dir() else _PACKAGE.parent / "cases"
+
 Location = Annotated[str, Field(min_length=1), AfterValidator(lambda p: str(Path(p).expanduser().absolute()))]
 GridPoints = Annotated[int, Field(ge=4, le=512)]
 
@@ -62,6 +66,11 @@ class System(Section):
     @property
     def snapshot_bytes(self) -> int:
         return 0
+
+    @property
+    def members(self) -> tuple[Self, ...]:
+        """One system for each value of a parameter's range, or else this one."""
+        return (self,)
 
     def steps_in(self, duration: float) -> int:
         """The whole number of control steps nearest to `duration` seconds."""

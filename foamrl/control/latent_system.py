@@ -89,7 +89,7 @@ class LatentSystem:
         )
         """Whether the mirror image of a loop is as possible and as good."""
         self._periods = self.spec.control_interval / self.spec.time_scale
-        self._time, self._sensors, self._ramp = data.time, data.sensors, data.ramp
+        self._data, self._time, self._sensors, self._ramp = data, data.time, data.sensors, data.ramp
         self._latents, self._actions = surrogate.encode(data), len(self.spec.actions)
         magnified = min(EACH * len(self.spec.sensors), MOST)
         self._errors = (
@@ -99,6 +99,8 @@ class LatentSystem:
         context = context_steps(surrogate.config, self._hardware)
         self.starts = data.windows(context + 1, context)
         """[starts, steps]: the rows that lead up to each state with enough of a past to start from."""
+        self.first_starts = self.starts[data.step[self.starts[:, 0]] == 0]
+        """Those that go back to the beginning of an episode."""
         recent = surrogate.quantities(self._latents, data.ramp)[self.starts.T]
         last = data.known[self.starts[:, -1], : self._actions] * self._units
         self.recorded_rewards = reward(self._objective, self.spec.quantities, recent, last)
@@ -126,6 +128,13 @@ class LatentSystem:
             cell=cell,
         )
         return State(loop, self._time[recent[-1]], recent[-1], faults)
+
+    def recorded_steps(self, random: torch.Generator) -> tuple[Loop, Loop, Tensor]:
+        """Every step of the data: the loops before and after it, and its shaped reward, [members, steps]."""
+        windows = self._data.windows(self.starts.shape[1] + 1, self.starts.shape[1] - 1)
+        before, after = (self.start_from(rows, random).loop for rows in (windows[:, :-1], windows[:, 1:]))
+        recent = self._data.quantities[windows.T][:, None]
+        return before, after, self.reward(recent, before.latent, after.latent, after.ramp, shaped=True)
 
     def outside(self, state: State, steps: int) -> Tensors:
         """What the loop does not decide: the next steps' signals and sensor faults, with time in front."""

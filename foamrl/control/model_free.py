@@ -1,5 +1,7 @@
 """Baselines: stable-baselines3's agents, trained straight on the real system."""
 
+import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import gymnasium
@@ -9,6 +11,8 @@ from stable_baselines3 import PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from torch import nn
 
 from foamrl.config import Objective, learning
@@ -57,8 +61,34 @@ class _AgentView(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarra
         return self._controller.observe(*self._controller.recall(self._memory)).numpy()
 
 
+class _Together(DummyVecEnv):
+    """Each environment steps in a thread of its own, which only waits for its solver."""
+
+    def __init__(self, views: list[_AgentView]) -> None:
+        super().__init__([iter(views).__next__] * len(views))
+
+    def step_wait(self) -> VecEnvStepReturn:
+        def step(env: Env, action: np.ndarray) -> tuple[np.ndarray, float, bool, dict[str, Any]]:
+            seen, reward, terminated, truncated, _ = env.step(action)
+            if not (terminated or truncated):
+                return seen, float(reward), False, {}
+            info = {"terminal_observation": seen, "TimeLimit.truncated": not terminated}
+            return env.reset()[0], float(reward), True, info
+
+        with ThreadPoolExecutor(self.num_envs) as pool:
+            each = (pool.map if self.num_envs > 1 else map)(step, self.envs, self.actions)
+            seen, rewards, ends, infos = zip(*each, strict=True)
+        return np.array(seen), np.array(rewards, np.float32), np.array(ends), list(infos)
+
+
 def train_model_free(
-    env: Env, algorithm: str, history: int, steps: int, still: Episode, objective: Objective, lesson: Lesson
+    envs: list[Env],
+    algorithm: str,
+    history: int,
+    steps: int,
+    still: Episode,
+    objective: Objective,
+    lesson: Lesson,
 ) -> Controller:
     """Learn from `steps` decisions. `still` is an uncontrolled episode, which scales inputs and rewards."""
     layout = ControllerLayout(
@@ -72,7 +102,7 @@ def train_model_free(
     controller = Controller(layout)
     assert isinstance(controller.observer, History)
     controller.observer.scaling.fit(torch.from_numpy(still.sensors))
-    view = _AgentView(env, controller, float(still.rewards(objective).mean()))
+    view = _Together([_AgentView(env, controller, float(still.rewards(objective).mean())) for env in envs])
 
     shared: dict[str, Any] = {"gamma": DISCOUNT, "seed": lesson.seed, "device": "cpu"}
     off_policy: dict[str, Any] = {
@@ -80,13 +110,16 @@ def train_model_free(
         "learning_rate": 1e-3,
         "learning_starts": BATCH_STEPS,
         "n_steps": 3,
-        "buffer_size": steps + 1,
+        "buffer_size": steps + len(envs),
+        "gradient_steps": len(envs),
         "policy_kwargs": {"net_arch": list(HIDDEN)},
     }
     model: BaseAlgorithm
     if algorithm == "ppo":
         networks = {"net_arch": list(HIDDEN), "log_std_init": -0.7}
-        model = PPO("MlpPolicy", view, 5e-4, BATCH_STEPS, 50, policy_kwargs=networks, **shared)
+        model = PPO(
+            "MlpPolicy", view, 5e-4, math.ceil(BATCH_STEPS / len(envs)), 50, policy_kwargs=networks, **shared
+        )
         actor = [model.policy.mlp_extractor.policy_net, model.policy.action_net]
     elif algorithm == "sac":
         model = SAC("MlpPolicy", view, ent_coef="auto_0.1", **off_policy)

@@ -4,15 +4,18 @@ import math
 from typing import Any
 
 import numpy as np
+import torch
 from stable_baselines3 import TD3
+from stable_baselines3.common.buffers import NStepReplayBuffer
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise, VectorizedActionNoise
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from foamrl.config import learning
-from foamrl.control.controller import ACTIVATIONS, Controller
+from foamrl.control.controller import ACTIVATIONS, Controller, policy_input
 from foamrl.control.latent_env import LatentVecEnv
 from foamrl.control.latent_system import LatentSystem
 from foamrl.surrogate.training import Lesson
@@ -34,7 +37,10 @@ class _Standardised(VecEnvWrapper):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        return observations, (rewards - self._best) / self._spread, dones, infos
+        return observations, self.standardised(rewards), dones, infos
+
+    def standardised(self, rewards: Any) -> Any:
+        return (rewards - self._best) / self._spread
 
 
 class _BatchNoise(VectorizedActionNoise):
@@ -46,6 +52,31 @@ class _BatchNoise(VectorizedActionNoise):
 
     def __call__(self) -> np.ndarray:
         return np.random.normal(0, self.sigma, (self.n_envs, len(self.sigma)))
+
+
+class _MixedBuffer(NStepReplayBuffer):
+    """A share of each batch is real steps."""
+
+    real: ReplayBufferSamples
+    share: float
+
+    def sample(self, batch_size: int, env: Any = None) -> ReplayBufferSamples:
+        rows = np.random.randint(len(self.real.rewards), size=int(self.share * batch_size))
+        pairs: Any = zip(super().sample(batch_size - len(rows), env), self.real, strict=True)
+        return ReplayBufferSamples(*(torch.cat([ours, real[rows]]) for ours, real in pairs))
+
+
+def _real_steps(
+    system: LatentSystem, controller: Controller, env: _Standardised, discount: float, lesson: Lesson
+) -> ReplayBufferSamples:
+    before, after, rewards = system.recorded_steps(lesson.generator(system.surrogate.device))
+    seen, following = (policy_input(system.surrogate.observer, *loop.seen)[0] for loop in (before, after))
+    taken = (after.commands[0, :, -1] * controller.units)[:, : len(controller.rest)]
+    actions = (controller.rest + (taken - controller.rest) / controller.reach).clamp(-1, 1)
+    rewards = env.standardised(rewards[0, :, None])
+    return ReplayBufferSamples(
+        seen, actions, following, 0 * rewards, rewards, torch.full_like(rewards, discount)
+    )
 
 
 class _TwoRateTd3(TD3):
@@ -65,17 +96,22 @@ def train_by_td3(system: LatentSystem, controller: Controller, agent: learning.A
     env = LatentVecEnv(system, config.environments, spec.steps_in(config.horizon), shaped=True)
     recorded = system.recorded_rewards
     calls = math.ceil(lesson.steps(config) / config.updates)
+    view = _Standardised(
+        env, controller, float(recorded.quantile(0.9)), float(recorded.std()) / (1 - config.discount)
+    )
+    mixing: dict[str, Any] = {
+        "replay_buffer_class": _MixedBuffer,
+        "replay_buffer_kwargs": {"n_steps": config.return_steps, "gamma": config.discount},
+    }
     model = _TwoRateTd3(
         "MlpPolicy",
-        _Standardised(
-            env, controller, float(recorded.quantile(0.9)), float(recorded.std()) / (1 - config.discount)
-        ),
+        view,
+        **(mixing if config.real else {"n_steps": config.return_steps}),
         buffer_size=min(1_000_000, (calls + env.steps + 1) * env.num_envs),
         learning_starts=0,
         batch_size=config.batch,
         tau=config.polyak,
         gamma=config.discount,
-        n_steps=config.return_steps,
         gradient_steps=0,
         action_noise=_BatchNoise(np.full(len(spec.actions), config.exploration), env.num_envs),
         target_policy_noise=config.smoothing,
@@ -88,6 +124,11 @@ def train_by_td3(system: LatentSystem, controller: Controller, agent: learning.A
         device=system.surrogate.device,
     )
     model.config, model.pace = config, lesson.pace
+    if isinstance(buffer := model.replay_buffer, _MixedBuffer):
+        buffer.real, buffer.share = (
+            _real_steps(system, controller, view, config.discount, lesson),
+            config.real,
+        )
     model.set_logger(Logger(None, []))
     for actor, critic in [(model.actor, model.critic), (model.actor_target, model.critic_target)]:
         actor.mu.load_state_dict(controller.policy.state_dict())

@@ -16,13 +16,15 @@ def measure(live: LiveSystem, system: object, steady_time: float) -> None:
         examine(live, still, steady_time)
 
 
-def cheapest(own: LiveSystem) -> LiveSystem:
-    """The system's draft, or the system itself."""
+def cheapest(owns: list[LiveSystem]) -> list[LiveSystem]:
+    """Each system's draft, or the systems themselves unless all have one."""
     from foamrl.systems.drafting import open_draft
     from foamrl.systems.flow import FlowSystem
 
-    if not (draft := open_draft(own) if isinstance(own, FlowSystem) else None):
-        return own
-    calibrate(own)
-    own.spin_up_time += draft.spin_up_time
-    return draft
+    drafts: list[LiveSystem] = []
+    for own in owns:
+        if not (draft := open_draft(own) if isinstance(own, FlowSystem) else None):
+            return owns
+        own.spin_up_time += draft.spin_up_time
+        drafts.append(draft)
+    return drafts

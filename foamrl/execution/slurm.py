@@ -20,6 +20,7 @@ from foamrl.execution.jobs import Job, code_of
 from foamrl.execution.preparation import measure
 from foamrl.storage import read_model, write_text
 from foamrl.systems.environments import open_system
+from foamrl.systems.live import LiveSystem
 from foamrl.systems.rollout import no_tick
 
 log = logging.getLogger(__name__)
@@ -62,11 +63,15 @@ def failure_of(folder: Path, file: str, job_id: str, state: str | None) -> Solve
 def work(folder: Path, descriptions: list[str]) -> None:
     """What a compute node does."""
     jobs = [Job.model_validate_json(description) for description in descriptions]
-    live = open_system(jobs[0].system, jobs[0].draft)
-    if (live.key, code_of(live, jobs[0].policy)) != (jobs[0].system_key, jobs[0].code):
-        raise InputError("The case, OpenFOAM or foamrl here is not the one that the job was submitted for.")
-    measure(live, jobs[0].system, jobs[0].steady_time)
+    lives: dict[str, LiveSystem] = {}
     for job in jobs:
+        if not (live := lives.get(job.system_key)):
+            live = lives[job.system_key] = open_system(job.system, job.draft)
+            if (live.key, code_of(live, job.policy)) != (job.system_key, job.code):
+                raise InputError(
+                    "The case, OpenFOAM or foamrl here is not the one that the job was submitted for."
+                )
+            measure(live, job.system, job.steady_time)
         try:
             if not job.is_done(folder):
                 job.run(live, folder, no_tick)

@@ -5,7 +5,7 @@ import logging
 import math
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -199,7 +199,7 @@ def _replay_records(work: Path, start: float) -> None:
 
 def prepare(foam: OpenFoam, flow: Flow) -> Case:
     if isinstance(flow, OwnFlow):
-        return prepare_own(foam, Path(flow.folder), flow.start)
+        return prepare_own(foam, Path(flow.folder), flow.start, flow.parameter_values)
     assert isinstance(flow, BuiltinFlow)
     files = render_case(flow)
     if isinstance(flow.mesh, str) and flow.refinement != MESH_LEVELS[flow.mesh]:
@@ -231,7 +231,9 @@ def prepare_named_draft(foam: OpenFoam, flow: Flow) -> Case:
     return _cached(foam, "stretched", [case.key, own.survey.box], case.survey.start, make)
 
 
-def prepare_own(foam: OpenFoam, folder: Path, wanted_start: float | None = None) -> Case:
+def prepare_own(
+    foam: OpenFoam, folder: Path, wanted_start: float | None = None, parameters: Mapping[str, float] = {}
+) -> Case:
     folder = folder.resolve()
     own_case.check_is_case(folder)
     start = own_case.start_of(folder, wanted_start)
@@ -239,13 +241,14 @@ def prepare_own(foam: OpenFoam, folder: Path, wanted_start: float | None = None)
     def make(work: Path) -> None:
         log.info("Copying %s, and meshing the copy if need be (once)", folder)
         own_case.copy_inputs(folder, start, work)
+        own_case.set_entries(foam, work, parameters)
         translate(foam, work)
         # A case that cannot run is refused before it is meshed.
         read_controls(foam, work)
         own_case.complete(foam, work, start)
 
     try:
-        return _cached(foam, "own", own_case.digest_of(folder, start), start, make)
+        return _cached(foam, "own", [own_case.digest_of(folder, start), parameters], start, make)
     except FoamrlError as error:
         raise type(error)(f"{folder}: {error}") from None
 

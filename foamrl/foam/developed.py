@@ -34,6 +34,8 @@ from foamrl.storage import cache_folder, is_full, key_of, make_once, no_room_in,
 log = logging.getLogger(__name__)
 
 STARTS = 32
+# The periods over which they are spread if the flow never repeats. Neighbours then differ in phase too.
+APART = 13
 COMPILED = "dynamicCode"
 FEWEST_STEPS = 16
 # Times in units of length / velocity.
@@ -151,7 +153,7 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
             if not seed and not float(case.survey.start):
                 _kick(solver, flow, unit)
             history = _settle(solver, unit, began + flow.spin_up * unit)
-            if not (case.additions or _steady(history) or _repeats(history)):
+            if not ((repeats := _steady(history) or _repeats(history)) or case.additions):
                 log.warning(
                     "The flow is neither steady nor periodic at t = %g s; episodes start there.",
                     history[0, -1],
@@ -166,7 +168,7 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
             carried = any(conditions[patch].name == "movingWallVelocity" for patch in flow.body.patches)
             check_force(flow.body, solver.reading, cd.max(), carried)
 
-            _write_starts(solver, min(period, flow.spin_up * unit))
+            _write_starts(solver, min(period * (1 if repeats else APART), flow.spin_up * unit))
         solver.reconstruct()
         # OpenFOAM goes on after a write that was cut short.
         if is_full(work):
@@ -187,7 +189,7 @@ def _spin_up(foam: OpenFoam, flow: Flow, case: Case, seed: DevelopedFlow | None,
         time_step=np.diff(history[0]).mean(),
         period=period,
         strouhal=unit / period if sheds else None,
-        repeats=_steady(history) or _repeats(history),
+        repeats=repeats,
         cd_mean=cd.mean(),
         cd_max=cd.max(),
         cl_rms=cl.std(),

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from foamrl.errors import InputError
@@ -43,6 +44,16 @@ def copy_inputs(case: Path, start: str, copy: Path) -> None:
     """The copy stands alone: it has its own of every file and environment variable that the case reads."""
     Inputs(openfoam(), case, start).copy_to(copy)
     (copy / ORIGIN).write_bytes(bytes(case.resolve()))
+
+
+def set_entries(foam: OpenFoam, copy: Path, values: Mapping[str, float]) -> None:
+    """Each key is `FILE:ENTRY`. Macros stay as they are, so whatever is made from the entry follows it."""
+    for key, value in values.items():
+        file, entry = key.split(":")
+        arguments = "-disableFunctionEntries", "-precision", "17", "-entry", entry, file
+        if not foam.ask(copy, "foamDictionary", *arguments).strip():
+            raise InputError(f"system.parameters: the case has no entry {entry} in {file}.")
+        foam.run(copy, "foamDictionary", "-set", repr(value), *arguments)
 
 
 def complete(foam: OpenFoam, copy: Path, start: str) -> None:

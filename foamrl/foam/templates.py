@@ -22,7 +22,12 @@ def render_case(flow: BuiltinFlow) -> dict[str, str]:
     """The text of each file by its path. `cylinder-jets` lies over `cylinder`, and that over `base`."""
     if not (CASES / flow.case / "system" / "blockMeshDict").is_file():
         raise InputError(f"system.case: there is no built-in case named {flow.case!r}.")
-    values = {**dict(flow), "refinement": flow.refinement, "time_step": flow.time_step}
+    values = {
+        **dict(flow),
+        "refinement": flow.refinement,
+        "time_step": flow.time_step,
+        "turbulent": flow.turbulent,
+    }
     paths = {
         str(path.relative_to(CASES / layer)): path
         for layer in ("base", flow.case.partition("-")[0], flow.case)

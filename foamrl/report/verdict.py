@@ -19,10 +19,15 @@ def sentences(results: Results) -> list[str]:
     return [
         HEADLINES[results["verdict"]],
         _gain(results) + _way_to_steady(results),
+        *(f"At {_values(each)}: {each['verdict']}. {_gain(each)}" for each in results.get("range", ())),
         *_caveats(results),
         *_divergences(results),
         f"{_cost(results)} {_protocol(results)}",
     ]
+
+
+def _values(results: Results) -> str:
+    return ", ".join(f"{name} = {value:g}" for name, value in results["parameters"].items())
 
 
 def _unproven(results: Results) -> str:
@@ -124,6 +129,6 @@ def _protocol(results: Results) -> str:
     config, unit = results["conditions"]["validation"], results["time_unit"]
     lengths = [e.get("duration", config["duration"]) for e in results["controlled"]["episodes"]]
     length = " to ".join(dict.fromkeys(f"{time:g}" for time in (min(lengths), max(lengths))))
-    episodes = f"{_count(config['episodes'])} of {length} {unit}"
+    episodes = f"{_count(len(lengths))} of {length} {unit}"
     scope = f"{episodes}, judged by the last {config['window']:g} {unit}" if is_flow(results) else episodes
     return f"Validated in {results['solver']}: {scope}."

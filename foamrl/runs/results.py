@@ -6,6 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from foamrl.config import Objective
 from foamrl.config.experiment import Validation
 from foamrl.errors import InputError
@@ -98,6 +100,38 @@ def comparison(still: Episodes, controlled: Episodes, objective: Objective, conf
 
     sides = {"uncontrolled": side(still), "controlled": side(controlled)}
     return {"validated": True, **sides, **gains(*sides.values()), **judge(*sides.values())}
+
+
+def across_range(
+    still: Episodes, controlled: Episodes, objective: Objective, config: Validation
+) -> list[Results]:
+    """A comparison for each value of the parameters."""
+
+    def at(values: dict[str, float], episodes: Episodes) -> Episodes:
+        return {file: episode for file, episode in episodes.items() if episode.spec.parameters == values}
+
+    each = {str(e.spec.parameters): e.spec.parameters for e in still.values()}.values()
+    return [
+        {"parameters": values, **comparison(at(values, still), at(values, controlled), objective, config)}
+        for values in each
+    ]
+
+
+def early_gain(still: Episodes, controlled: Episodes, duration: float) -> Results:
+    """The drag over the first `duration` of control, which starts when a controller has filled its memory."""
+    drags = []
+    for reference, episode in zip(still.values(), controlled.values(), strict=True):
+        first = int((episode.actions != episode.spec.rest).any(1).argmax())
+        steps = round(duration / episode.spec.control_interval)
+        if not 0 < steps <= episode.steps - first:
+            return {}
+        uncontrolled = reference.quantity("cd")
+        level = np.average(uncontrolled, weights=np.hanning(len(uncontrolled) + 2)[1:-1])
+        drags.append((level, episode.quantity("cd")[first : first + steps].mean()))
+    before, during = np.mean(drags, 0)
+    return (
+        {"early": {"cd_mean": float(during), "drag_reduction": float(1 - during / before)}} if before else {}
+    )
 
 
 def figures_of(

@@ -2,25 +2,31 @@
 
 import json
 import logging
-from itertools import count, product, takewhile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain, count, product, takewhile, zip_longest
 
+from foamrl.config import Flow
 from foamrl.control.model_free import ALGORITHMS, train_model_free
-from foamrl.data.episodes import save_episode
+from foamrl.data.episodes import open_episode, save_episode
 from foamrl.errors import InputError
 from foamrl.runs.policies import AnyPolicy, Feedback, OpenLoop
 from foamrl.runs.records import ControllerRecord, Data, settings_of
 from foamrl.runs.statistics import judged_steps
+from foamrl.stages.machine import machine_of
 from foamrl.stages.simulator import Simulator
 from foamrl.storage import code_digest, key_of, seed_of
 from foamrl.surrogate.training import Lesson
 from foamrl.systems.episode import DIVERGED, Episode
 from foamrl.systems.hardware import with_hardware
+from foamrl.systems.replay import Replaying
 from foamrl.systems.rollout import Recorder
 
 log = logging.getLogger(__name__)
 
 MODEL_FREE = [*ALGORITHMS, *(f"{name}-history" for name in ALGORITHMS)]
 METHODS = ["none", "sinusoid", *MODEL_FREE]
+CODE = ("stages/baselines.py", "control/model_free.py", "control/controller.py", "systems/replay.py")
 # In multiples of the uncontrolled frequency.
 FREQUENCIES = (0.4, 0.6, 0.8, 1.2, 1.5, 2.0, 3.0)
 
@@ -40,7 +46,7 @@ def learn_baseline(simulator: Simulator, method: str) -> ControllerRecord:
         policy, files = _search_sinusoids(simulator)
     else:
         policy, files = _model_free(simulator, method)
-    data = Data(on_policy=files, system=simulator.live.key)
+    data = Data(on_policy=files, system=simulator.key)
     return simulator.run.describe(policy, method, simulator.experiment, data)
 
 
@@ -74,49 +80,73 @@ def _search_sinusoids(simulator: Simulator) -> tuple[OpenLoop, tuple[str, ...]]:
 
 
 def _model_free(simulator: Simulator, method: str) -> tuple[Feedback, tuple[str, ...]]:
-    """Spend `rounds.budget` on episodes of `collect.duration`. The first is uncontrolled."""
-    run, experiment, live = simulator.run, simulator.experiment, simulator.live
+    """Spend `rounds.budget` on episodes of `collect.duration`. The first is uncontrolled.
+
+    In a flow, PPO runs `rounds.episodes` solvers at once. In a range, every agent has one for each value.
+    """
+    run, experiment, lives = simulator.run, simulator.experiment, simulator.lives
     flow, duration = experiment.system, experiment.collect.duration
     algorithm, _, with_history = method.partition("-")
     history = experiment.surrogate.observer.history if with_history else 1
     steps = flow.steps_in(duration)
-    episodes = flow.steps_in(experiment.rounds.budget) // steps - 1
+    solvers = len(lives) * (
+        experiment.rounds.episodes if algorithm == "ppo" and isinstance(flow, Flow) else 1
+    )
+    episodes = (len(lives) * (flow.steps_in(experiment.rounds.budget) // steps) - 1) // solvers * solvers
     if episodes < 1 or steps <= history:
-        raise InputError(f"{method} needs rounds.budget to hold two episodes of more than {history} steps.")
+        raise InputError(
+            f"{method} needs rounds.budget to hold {solvers + 1} episodes of more than {history} steps."
+        )
     still_job = simulator.training_job("still", 0, OpenLoop(), duration)
     origin = {
         "method": method,
         "settings": settings_of(experiment, "objective", "hardware", "seed"),
         "still": still_job.file,
+        "system": simulator.key,
         "history": history,
         "episodes": episodes,
-        "code": code_digest("stages/baselines.py", "control/model_free.py", "control/controller.py"),
+        "solvers": solvers,
+        "machine": machine_of(experiment),
+        "code": code_digest(*CODE),
     }
     key = key_of(origin)
     file = f"models/{method}-{key}.safetensors"
 
-    def episode_file(index: int) -> str:
-        return f"episodes/{method}-{index}-{key}.h5"
+    def files_of(solver: int) -> Iterator[str]:
+        return (f"episodes/{method}-{index}-{key}.h5" for index in count(solver, solvers))
+
+    def recorder_of(solver: int) -> Recorder:
+        def following() -> tuple[int, Episode | None]:
+            begun.append(name := next(files))
+            stored = open_episode(run.folder / name) if (run.folder / name).exists() else None
+            return seed_of(experiment.seed, method, solver, len(begun)), stored
+
+        def keep(episode: Episode) -> None:
+            if not (run.folder / begun[-1]).exists():
+                save_episode(run.folder / begun[-1], episode, origin=json.dumps(origin))
+
+        files, begun = files_of(solver), list[str]()
+        return Recorder(
+            Replaying(lives[solver % len(lives)].environment(experiment.objective, steps), following), keep
+        )
 
     with run.timed("train"):
         observed = simulator.simulate("Observing", [still_job])
         if not (run.folder / file).exists():
-            (still,), unwritten = run.load(observed), map(episode_file, count())
-
-            def keep(episode: Episode) -> None:
-                save_episode(run.folder / next(unwritten), episode, origin=json.dumps(origin))
-
-            decisions = episodes * (steps - history + 1)
-            recorder = Recorder(live.environment(experiment.objective, steps), keep)
-            env = with_hardware(recorder, experiment.hardware)
-            with env, run.task(f"Training {method} in {live.solver}", decisions) as tick:
+            decisions, recorders = episodes * (steps - history + 1), list(map(recorder_of, range(solvers)))
+            with (
+                ExitStack() as held,
+                run.task(f"Training {method} in {lives[0].solver}", decisions // solvers) as tick,
+            ):
+                envs = [held.enter_context(with_hardware(env, experiment.hardware)) for env in recorders]
                 lesson = Lesson(seed_of(experiment.seed, method), tick=tick)
                 controller = train_model_free(
-                    env, algorithm, history, decisions, still, experiment.objective, lesson
+                    envs, algorithm, history, decisions, run.load(observed)[0], experiment.objective, lesson
                 )
             # The agent begins another episode as soon as one ends, but learns nothing from its first steps.
-            recorder.keep_unfinished(history)
+            for recorder in recorders:
+                recorder.keep_unfinished(history)
             controller.save(run.folder / file, origin)
     # A system that ends episodes early makes more of them.
-    made = takewhile(lambda name: (run.folder / name).exists(), map(episode_file, count()))
-    return Feedback.of(run.folder, file), (*observed, *made)
+    made = (takewhile(lambda name: (run.folder / name).exists(), files_of(k)) for k in range(solvers))
+    return Feedback.of(run.folder, file), (*observed, *filter(None, chain(*zip_longest(*made))))

@@ -36,7 +36,7 @@ def excitation_jobs(simulator: Simulator) -> list[Job]:
         simulator.training_job("excitation", k, gentle, config.duration, STEADY)
         if k % 2 and simulator.has_steady_start
         else simulator.training_job("excitation", k, policy, config.duration)
-        for k in range(config.episodes)
+        for k in range(config.episodes * len(simulator.lives))
     ]
 
 
@@ -45,7 +45,7 @@ def collect(simulator: Simulator, keep: Callable[[Data], None]) -> Data:
     run, experiment, jobs = simulator.run, simulator.experiment, excitation_jobs(simulator)
     unit, duration = simulator.live.spec.time_unit, experiment.collect.duration
     log.info("Collecting %d episodes of excitation, %g %s each", len(jobs), duration, unit)
-    data = Data(system=simulator.own.key, settings=settings_of(experiment, "collect", "rounds"))
+    data = Data(system=simulator.key, settings=settings_of(experiment, "collect", "rounds"))
     with run.timed("collect"):
         while jobs:
             try:

@@ -1,19 +1,17 @@
 """Whether what was learned on a draft carries over to the case itself, and more rounds there if not."""
 
 import logging
-from dataclasses import replace
+import math
 
 from foamrl.config import Objective
-from foamrl.execution.preparation import measure
 from foamrl.runs.records import ControllerRecord
-from foamrl.runs.results import spent_times
 from foamrl.runs.statistics import judged_steps
-from foamrl.stages.rounds import Keep, go_on
-from foamrl.stages.simulator import STEADY_SHARE, Simulator
+from foamrl.stages.judging import JUDGED_PERIODS
+from foamrl.stages.rounds import Keep, go_on, spent_on_each
+from foamrl.stages.simulator import Simulator
 from foamrl.stages.validation import validation_jobs
 from foamrl.systems.calibration import uncontrolled
 from foamrl.systems.episode import DIVERGED, Episode
-from foamrl.systems.live import LiveSystem
 from foamrl.systems.objective import mean_reward
 
 log = logging.getLogger(__name__)
@@ -22,13 +20,9 @@ log = logging.getLogger(__name__)
 CARRIED = 0.85
 
 
-def _gain(live: LiveSystem, objective: Objective, episode: Episode) -> float:
-    """In reward for each step, at the end of the episode."""
-    if episode.ending == DIVERGED:
-        return -float("inf")
-    steps = min(judged_steps(episode), episode.spec.steps_in(6))
-    still = mean_reward(objective, live.spec, uncontrolled(live).quantities)
-    return float(episode.rewards(objective)[-steps:].mean() - still)
+def _end_reward(objective: Objective, episode: Episode) -> float:
+    steps = min(judged_steps(episode), episode.spec.steps_in(JUDGED_PERIODS))
+    return -math.inf if episode.ending == DIVERGED else float(episode.rewards(objective)[-steps:].mean())
 
 
 def carries_over(promised: float, kept: float) -> bool:
@@ -41,26 +35,22 @@ def corrected(simulator: Simulator, record: ControllerRecord, keep: Keep) -> Con
     if not (simulator.live.draft and record.policy and chosen):
         return record
     run, experiment, own = simulator.run, simulator.experiment, simulator.undrafted
-    jobs = validation_jobs(own, record.policy)
-    for job in jobs + validation_jobs(own):
+    jobs, references = validation_jobs(own, record.policy), validation_jobs(own)
+    for job in (jobs[0], references[0], *jobs, *references):
         simulator.executor.anticipate(job)
     with run.timed("validate"):
-        (check,) = own.simulate("Checking the draft's controller", jobs[:1])
-    drafted = next(
-        file for file in record.data.on_policy if file.startswith(f"episodes/round{chosen.number + 1}-")
-    )
-    promised, kept = (
-        _gain(live, experiment.objective, *run.load([file]))
-        for live, file in [(simulator.live, drafted), (own.live, check)]
-    )
+        check, reference = own.simulate("Checking the draft's controller", [jobs[0], references[0]])
+    drafted = next(file for file in record.data.on_policy if f"/round{chosen.number + 1}-" in file)
+    ends = [_end_reward(experiment.objective, episode) for episode in run.load([drafted, check, reference])]
+    still = mean_reward(experiment.objective, simulator.live.spec, uncontrolled(simulator.live).quantities)
+    promised, kept = ends[0] - still, ends[1] - ends[2]
     if carries_over(promised, kept):
         return record
     log.info("The controller keeps only %.0f%% of its gain on the draft.", 100 * max(kept / promised, 0))
-    spare = experiment.rounds.budget - sum(spent_times(run.load(record.data.episodes)))
     with run.timed("set-up"):
-        measure(own.live, experiment.system, steady_time := max(STEADY_SHARE * spare, 0))
+        own = own.measured(experiment.rounds.budget - spent_on_each(own, record.data))
     checked = record.model_copy(update={"data": record.data.model_copy(update={"checks": (check,)})})
-    if better := go_on(replace(own, steady_time=steady_time), checked, keep):
+    if better := go_on(own, checked, keep):
         return better
     log.warning("rounds.budget leaves no room to correct it on the case itself. Raise that, and run again.")
     return record

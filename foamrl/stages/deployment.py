@@ -46,7 +46,7 @@ def round_jobs(
     brief = staying or (progress and progress.near and progress.motion[-1] < CALM and not refining)
     duration = STAYING * duration if brief else duration + holding_time(simulator) * refining
     duration = max(duration, simulator.live.spec.control_interval)
-    for index in range(config.episodes):
+    for index in range(config.episodes * len(simulator.lives)):
         start = last[index] if last and simulator.run.load(last)[index].handed_on else None
         job = simulator.training_job(stage, index, policy(noise, explored, start), duration, start)
         jobs.append(job.changed(hands_on=simulator.live.goes_on))

@@ -13,6 +13,7 @@ from foamrl.stages.machine import device_of, machine_of
 from foamrl.storage import code_digest, key_of, seed_of
 from foamrl.surrogate.assessment import assess
 from foamrl.surrogate.blocks import BLOCKS, blocks_of, keep_blocks, shares_blocks
+from foamrl.surrogate.dataset import ranges_of
 from foamrl.surrogate.fitting import Fitting
 from foamrl.surrogate.model import Surrogate, SurrogateLayout
 from foamrl.surrogate.training import Lesson
@@ -66,7 +67,7 @@ def fit(
     estimator = config.reward == "field" or ("estimator" in blocks and not warm)
     if estimator and spec.field is None:
         raise InputError("The CNN-MLP estimator needs snapshots, and this system has no field.")
-    layout = SurrogateLayout(spec=spec, config=config, estimator=estimator)
+    layout = SurrogateLayout(spec=spec, config=config, estimator=estimator, ranges=ranges_of(episodes))
     surrogate = Surrogate(layout, seed_of(experiment.seed, "fit")).to(device_of(experiment))
     old = load_surrogate(run, start, experiment) if start else None
     if afresh := old is None or not shares_blocks(old.layout, layout):

@@ -68,4 +68,4 @@ def adopt_given(simulator: Simulator, policy: object) -> ControllerRecord:
         # Nothing tells whether a function still does what it did, so its episodes are never reused.
         adopted = Given(kind="python", file=name_of(policy), digest=uuid.uuid4().hex)
         CALLABLES[adopted.digest] = policy
-    return run.describe(adopted, name_of(policy), experiment, Data(system=simulator.live.key), given=True)
+    return run.describe(adopted, name_of(policy), experiment, Data(system=simulator.key), given=True)

@@ -53,8 +53,7 @@ def judge_round(
         with run.timed("judge"):
             model = load_surrogate(run, surrogate, experiment)
             system = LatentSystem(model, rows := model.dataset(long), experiment)
-            firsts = system.starts[rows.step[system.starts[:, 0]] == 0]
-            state = system.start_from(firsts, torch.Generator(model.device).manual_seed(0))
+            state = system.start_from(system.first_starts, torch.Generator(model.device).manual_seed(0))
             policy = Controller.load(run.folder / controller.file).to(model.device)
             steps = min(episode.steps for episode in long) - first
             predicted = float(Imagination(system, policy)(state, steps)[0].sum(0).mean())
@@ -82,14 +81,15 @@ class Forecast:
     def __init__(self, run: OpenRun, data: Data, experiment: Experiment, surrogate: str) -> None:
         self._folder, self._model = run.folder, load_surrogate(run, surrogate, experiment)
         shedding = [episode for episode in run.load(data.excitation) if episode.start != STEADY_START]
-        longest = max(shedding, key=lambda episode: episode.steps)
-        self._system = LatentSystem(self._model, self._model.dataset([longest]), experiment)
+        # The first of the longest, for each value of a range.
+        longest = {str(e.spec.parameters): e for e in sorted(shedding, key=lambda e: -e.steps)[::-1]}
+        self._system = LatentSystem(self._model, self._model.dataset(list(longest.values())), experiment)
 
     def _loop(self, controller: Feedback) -> tuple[Imagination, State]:
         system, device = self._system, self._model.device
         policy = Controller.load(self._folder / controller.file).to(device)
         return Imagination(system, policy), system.start_from(
-            system.starts[:1], torch.Generator(device).manual_seed(0)
+            system.first_starts, torch.Generator(device).manual_seed(0)
         )
 
     def calms(self, controller: Feedback) -> bool:

@@ -31,7 +31,7 @@ def refines(simulator: Simulator, rounds: Sequence[Round]) -> bool:
     if not (rounds and isinstance(flow, Flow)):
         return False
     periods = ENOUGH_FROM_WALLS if all(group.patch for group in flow.sensor_groups) else ENOUGH
-    return rounds[-1].real_time > periods * simulator.live.spec.time_scale
+    return rounds[-1].real_time > periods * sum(live.spec.time_scale for live in simulator.lives)
 
 
 @dataclass(frozen=True)

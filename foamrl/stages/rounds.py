@@ -51,6 +51,11 @@ def go_on(simulator: Simulator, record: ControllerRecord, keep: Keep) -> Control
     return rounds.play_all() if rounds.left() > 1 else None
 
 
+def spent_on_each(simulator: Simulator, data: Data) -> float:
+    """Of a range's values, since the budget is for each."""
+    return sum(spent_times(simulator.run.load(data.episodes))) / len(simulator.lives)
+
+
 Candidate = tuple[Feedback, SurrogateRecord]
 
 
@@ -85,7 +90,7 @@ class _Rounds:
 
     def left(self) -> int:
         extra = self._experiment.system.steps_in(holding_time(self._simulator))
-        spent = sum(spent_times(self._run.load(self.data.episodes)))
+        spent = spent_on_each(self._simulator, self.data)
         return rounds_left(self._experiment, len(self.data.rounds), spent, extra)
 
     def play(self) -> None:
@@ -110,7 +115,7 @@ class _Rounds:
         made, self._warm_start = _deploy(simulator, self.data, surrogate, jobs)
         data, self._files = (
             self.data.model_copy(update={"on_policy": (*self.data.on_policy, *made)}),
-            made[: config.episodes],
+            made[: config.episodes * len(simulator.lives)],
         )
         self._progress = progress_of(self._experiment.objective, self._run.load(self._files))
         entry = judge_round(

@@ -1,6 +1,6 @@
 """A live system that has been set up, with the executor that runs its episodes into a run folder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,8 @@ from foamrl.execution.preparation import cheapest, measure
 from foamrl.runs.policies import AnyPolicy, Excite
 from foamrl.runs.writing import OpenRun
 from foamrl.storage import key_of, seed_of
-from foamrl.systems.environments import open_system, settled
+from foamrl.systems.calibration import calibrate
+from foamrl.systems.environments import open_members
 from foamrl.systems.live import LiveSystem
 
 SHOWN_FAILURES = 3
@@ -27,15 +28,38 @@ class Simulator:
     run: OpenRun
     experiment: Experiment
     """With every time in seconds."""
-    live: LiveSystem
+    owns: Sequence[LiveSystem]
+    """The experiment's system, or one for each value of its range."""
+    lives: Sequence[LiveSystem]
+    """What jobs run in: the same, or their drafts."""
     executor: Executor
     steady_time: float
-    own: LiveSystem
-    """The experiment's system. `live` is the same, or a draft of it."""
+
+    @property
+    def live(self) -> LiveSystem:
+        return self.lives[0]
+
+    @property
+    def own(self) -> LiveSystem:
+        return self.owns[0]
+
+    @property
+    def key(self) -> str:
+        """Of what a controller is for."""
+        return self.own.key if len(self.owns) == 1 else key_of([own.key for own in self.owns])
 
     @property
     def undrafted(self) -> "Simulator":
-        return replace(self, live=self.own, steady_time=0) if self.live.draft else self
+        return replace(self, lives=self.owns, steady_time=0) if self.live.draft else self
+
+    def measured(self, spare: float) -> "Simulator":
+        """With the specs filled in. The search for a steady flow takes a share of the `spare` time."""
+        system, steady_time = self.experiment.system, STEADY_SHARE * max(spare, 0)
+        # A range has no one steady flow to aim at, so the search gets no time to speak of.
+        steady_time = min(steady_time, system.interval) if len(self.lives) > 1 else steady_time
+        for live in self.lives:
+            measure(live, system, steady_time)
+        return replace(self, steady_time=steady_time)
 
     def job(
         self,
@@ -45,20 +69,21 @@ class Simulator:
         start: float | str,
         seed: int,
         hardware: Hardware,
+        member: int = 0,
     ) -> Job:
-        system = self.experiment.system
+        system, live = self.experiment.system.members[member], self.lives[member]
         return Job(
             name=name,
             system=system,
-            draft=self.live.draft,
-            system_key=self.live.key,
-            code=code_of(self.live, policy),
+            draft=live.draft,
+            system_key=live.key,
+            code=code_of(live, policy),
             hardware=hardware,
             policy=policy,
             steps=system.steps_in(duration),
             start=start,
             seed=seed,
-            base=key_of(self.live.spec.base) if name.startswith("episodes/") else "",
+            base=key_of(live.spec.base) if name.startswith("episodes/") else "",
             steady_time=self.steady_time,
         )
 
@@ -75,7 +100,9 @@ class Simulator:
             start = self.live.training_start(np.random.default_rng(seed))
         # Excitation reads no sensors, and its signal is taken as the actuator's true motion.
         hardware = Hardware() if isinstance(policy, Excite) else self.experiment.hardware
-        return self.job(f"episodes/{stage}-{index}", policy, duration, start, seed, hardware)
+        return self.job(
+            f"episodes/{stage}-{index}", policy, duration, start, seed, hardware, index % len(self.lives)
+        )
 
     @property
     def has_steady_start(self) -> bool:
@@ -111,19 +138,20 @@ def set_up(
 
         check_slurm(run.folder)
     with run.timed("set-up"), run.task("Setting up", None):
-        live = own = open_system(experiment.system)
-        experiment = settled(experiment, live.spec, objective)
-        if drafting:
-            live = cheapest(own)
-        config, excitation = experiment.rounds, experiment.collect.episodes * experiment.collect.duration
-        spare = (config.budget - excitation) * (learning and config.limit > 1)
-        measure(live, experiment.system, steady_time := max(STEADY_SHARE * spare, 0))
+        experiment, owns = open_members(experiment, objective)
+        lives = cheapest(owns) if drafting else owns
+        for own in owns if experiment.hardware.noise else ():
+            calibrate(own)
     executor: Executor
     if experiment.executor == "slurm":
         from foamrl.execution.slurm import SlurmExecutor
 
         executor = SlurmExecutor(run.folder, experiment)
     else:
-        executor = LocalExecutor(run.folder, experiment, own, live)
+        executor = LocalExecutor(run.folder, experiment, *owns, *lives)
+    config, excitation = experiment.rounds, experiment.collect.episodes * experiment.collect.duration
     with closing(executor):
-        yield Simulator(run, experiment, live, executor, steady_time, own)
+        with run.timed("set-up"), run.task("Setting up", None):
+            simulator = Simulator(run, experiment, owns, lives, executor, 0)
+            simulator = simulator.measured((config.budget - excitation) * (learning and config.limit > 1))
+        yield simulator

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from itertools import product
 from statistics import fmean
 
 from foamrl.config import Flow, Hardware
@@ -11,7 +12,14 @@ from foamrl.execution.jobs import Job
 from foamrl.report.summary import Results
 from foamrl.runs.policies import AnyPolicy, OpenLoop, check_policy
 from foamrl.runs.records import CONDITIONS, changes, settings_of
-from foamrl.runs.results import comparison, divergences, figures_of, unvalidated_results
+from foamrl.runs.results import (
+    across_range,
+    comparison,
+    divergences,
+    early_gain,
+    figures_of,
+    unvalidated_results,
+)
 from foamrl.runs.verdict import NEGLIGIBLE
 from foamrl.stages.simulator import Simulator
 from foamrl.storage import code_digest, key_of, seed_of
@@ -22,12 +30,15 @@ log = logging.getLogger(__name__)
 
 # How many times its usual length an episode may take to settle.
 EXTENSION = 3
+# In body lengths over the velocity: the first stretch of control, which gets a figure of its own.
+EARLY = 20
 CODE = ("runs/results.py", "runs/statistics.py", "runs/verdict.py", "systems/objective.py")
 
 
 def validation_jobs(simulator: Simulator, controller: AnyPolicy = OpenLoop()) -> list[Job]:
     """By default the uncontrolled reference, which depends on neither seed nor hardware."""
     simulator, experiment, still = simulator.undrafted, simulator.experiment, controller == OpenLoop()
+    starts = simulator.live.validation_starts(experiment.validation.episodes)
     jobs = [
         simulator.job(
             f"validation/{'uncontrolled' if still else 'controlled'}-{index}",
@@ -36,8 +47,9 @@ def validation_jobs(simulator: Simulator, controller: AnyPolicy = OpenLoop()) ->
             start,
             0 if still else seed_of(experiment.seed, "validation", index),
             Hardware() if still else experiment.hardware,
+            member,
         )
-        for index, start in enumerate(simulator.live.validation_starts(experiment.validation.episodes))
+        for index, (start, member) in enumerate(product(starts, range(len(simulator.lives))))
     ]
     config, system = experiment.validation, experiment.system
     # A table of actions has an end.
@@ -75,7 +87,7 @@ def validate(simulator: Simulator, number: int, keep_case: bool = False) -> Resu
     results |= {
         "solver": live.solver,
         "time_unit": live.spec.time_unit,
-        "spin_up_time": live.spin_up_time,
+        "spin_up_time": sum(own.spin_up_time for own in simulator.owns),
         "validation_time": sum(e.spent_steps for e in episodes.values()) * live.spec.control_interval,
         "divergences": results["divergences"] + divergences(episodes),
         "conditions": conditions,
@@ -86,6 +98,10 @@ def validate(simulator: Simulator, number: int, keep_case: bool = False) -> Resu
     }
     if not any(episode.ending == DIVERGED for episode in run.load(files)):
         results |= comparison(still, controlled, experiment.objective, config)
+        if isinstance(flow := experiment.system, Flow):
+            results |= early_gain(still, controlled, EARLY * flow.body.length / flow.body.velocity)
+        if len(simulator.owns) > 1:
+            results["range"] = across_range(still, controlled, experiment.objective, config)
         results["rivals"] = _rivals(simulator, results)
     base = next((e.spec.base for e in run.load(record.data.episodes) if not e.spec.draft), None)
     same_system = not any(key.startswith("system") for key in results["changes"])
@@ -113,7 +129,7 @@ def _is_another(simulator: Simulator, results: Results) -> bool:
     """Whether the same settings now give another system than the controller was made for."""
     run, number = simulator.run, results["number"]
     if key := run.controller(number).data.system:
-        return key != simulator.own.key
+        return key != simulator.key
     # Where no key was recorded, the uncontrolled episodes tell.
     own = run.results(number)
     if results["changes"] or not (own["validated"] and results["validated"]):

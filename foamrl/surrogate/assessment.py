@@ -26,7 +26,7 @@ def assess(surrogate: Surrogate, data: Dataset, hardware: Hardware) -> dict[str,
     """RMS error over RMS fluctuation, by block. Each episode's first `context_steps` are not scored."""
     config, context = surrogate.config, context_steps(surrogate.config, hardware)
     features = surrogate.features(data)
-    latents = surrogate.fae.encode(features, data.known)
+    latents = surrogate.encode(data, features)
     windows = data.fields.thinned(data.windows(context + 2), SAMPLES)
     now = windows[:, -1]
     scaled, ramp = surrogate.field_scaling(data.fields[now]), data.ramp[now]

@@ -39,7 +39,7 @@ def check_blocks(names: Collection[str]) -> None:
 def shares_blocks(old: SurrogateLayout, new: SurrogateLayout) -> bool:
     """Whether any block can be kept. With another hold-out, what it was fitted to would be scored."""
     same = all(getattr(old.config, key) == getattr(new.config, key) for key in ("recipe", "holdout"))
-    return same and old.grid == new.grid and old.spec.base == new.spec.base
+    return same and (old.grid, old.ranges) == (new.grid, new.ranges) and old.spec.base == new.spec.base
 
 
 def _shapes(module: nn.Module) -> dict[str, tuple[int, ...]]:

@@ -1,6 +1,6 @@
 """Episodes as tensors with one row for each state. Snapshots stay on disk if there are many."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +14,24 @@ from foamrl.systems.episode import STEADY_START, Episode
 
 # Snapshots up to this size in all are held in memory. Statistics of more are taken from as many.
 MEMORY_BYTES = 250_000_000
+
+
+Ranges = dict[str, tuple[float, float]]
+
+
+def ranges_of(episodes: Sequence[Episode]) -> Ranges:
+    """The lowest and highest value of each parameter that all have, and that varies."""
+    each = [episode.spec.parameters for episode in episodes]
+    values = {name: {of[name] for of in each} for name in each[0] if all(name in of for of in each)}
+    return {name: (min(seen), max(seen)) for name, seen in values.items() if len(seen) > 1}
+
+
+def _within(ranges: Mapping[str, tuple[float, float]], values: dict[str, float]) -> list[float]:
+    """One that an episode lacks is taken to be in the middle."""
+    return [
+        (2 * values[name] - low - high) / (high - low) if name in values else 0.0
+        for name, (low, high) in ranges.items()
+    ]
 
 
 class Snapshots:
@@ -63,6 +81,8 @@ class Dataset:
     """[rows]: the factor on each state's error."""
     steady: Tensor
     """[rows]: whether the episode began in the steady flow."""
+    parameters: Tensor
+    """[rows, parameters]: those that have a range, from -1 to 1 across it."""
 
     @classmethod
     def of(
@@ -71,6 +91,7 @@ class Dataset:
         device: torch.device,
         embedding: int = 1,
         units: np.ndarray | float = 1.0,
+        ranges: Mapping[str, tuple[float, float]] = {},
     ) -> Self:
         """Without a field, the last `embedding` readings of each sensor stand in for the snapshot.
 
@@ -102,6 +123,9 @@ class Dataset:
             weights=torch.ones(sum(episode.steps + 1 for episode in episodes), device=device),
             step=torch.cat(steps),
             steady=rows([np.full(e.steps + 1, e.start == STEADY_START) for e in episodes]).bool(),
+            parameters=rows(
+                [np.tile(_within(ranges, e.spec.parameters), (e.steps + 1, 1)) for e in episodes]
+            ),
         )
 
     @property

@@ -20,10 +20,10 @@ class Dynamics(nn.Module, ABC):
     """Anything that can be fitted, start a memory and take a step.
 
     The ramp is the action and signals at both ends of the control interval. Every tensor is
-    [members, batch, size]; sequences have time in front.
+    [members, batch, size]; sequences have time in front. The last `held` of the latent state never change.
     """
 
-    def __init__(self, latent: int, known: int, config: learning.Dynamics) -> None:
+    def __init__(self, latent: int, known: int, config: learning.Dynamics, held: int = 0) -> None:
         super().__init__()
         self.config, self.members, self.warm_up_steps = config, config.members, config.warm_up
 
@@ -65,9 +65,10 @@ class Recurrent(Dynamics):
     GATES: int
     bound: Tensor
     pairs: Tensor | None
+    moving: Tensor | None
 
-    def __init__(self, latent: int, known: int, config: learning.Dynamics) -> None:
-        super().__init__(latent, known, config)
+    def __init__(self, latent: int, known: int, config: learning.Dynamics, held: int = 0) -> None:
+        super().__init__(latent, known, config, held)
         self.cells = config.cells if self.GATES else 0
         inputs = latent + 2 * known + self.cells
         self.gates = nn.Parameter(torch.randn(self.members, inputs, self.GATES * self.cells) / inputs**0.5)
@@ -76,6 +77,7 @@ class Recurrent(Dynamics):
         self.increment_bias = nn.Parameter(torch.zeros(self.members, 1, latent))
         self.register_buffer("bound", torch.ones(latent))
         self.register_buffer("pairs", torch.zeros(latent**2, latent) if config.quadratic else None)
+        self.register_buffer("moving", (torch.arange(latent) < latent - held).float() if held else None)
 
     def fit(self, latents: Tensor, data: Dataset, lesson: Lesson, descend: Callable[[], None]) -> None:
         self.bound.copy_(2 * latents.abs().amax(0))
@@ -101,6 +103,8 @@ class Recurrent(Dynamics):
         change = torch.baddbmm(self.increment_bias, torch.cat([latent, ramp, output], -1), self.increment)
         if self.pairs is not None:
             change = change + products(latent) @ self.pairs
+        if self.moving is not None:
+            change = change * self.moving
         return (latent + change).clamp(-self.bound, self.bound), (output, cell)
 
     @torch.no_grad()

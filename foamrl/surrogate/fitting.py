@@ -14,12 +14,14 @@ from foamrl.surrogate.dataset import Dataset
 from foamrl.surrogate.model import Surrogate
 from foamrl.surrogate.networks import Regressor
 from foamrl.surrogate.observer import SensorFaults
+from foamrl.surrogate.physics import Residual
 from foamrl.surrogate.pod import Pod
 from foamrl.surrogate.scan import Tensors, for_training
 from foamrl.surrogate.training import Lesson, draw, misfit, optimise, root
 
 # Most snapshots that POD modes and linear readouts are solved from.
 POD_SNAPSHOTS = 2048
+RESIDUAL_PAIRS = 256
 # The motion, as a share of the shedding's, below which errors count no more than they do there.
 FLOOR = 0.06
 # The factor on the change of a rollout's error in one step.
@@ -57,7 +59,7 @@ class Fitting:
 
     @cached_property
     def latents(self) -> Tensor:
-        return self.model.fae.encode(self.features, self.data.known)
+        return self.model.encode(self.data, self.features)
 
     @cached_property
     def sensors(self) -> Tensor:
@@ -161,7 +163,11 @@ class Fitting:
             rows = draw(windows, (config.members, config.batch), random).movedim(-1, 0)
             ahead = rows[config.warm_up + 1 :]
             # No noise on the inputs: it would teach the model that small oscillations die by themselves.
-            error = model.predict(self.latents[rows], self.data.ramp[rows], run) - targets[ahead]
+            predicted = model.predict(self.latents[rows], self.data.ramp[rows], run)
+            error = rollout_error(predicted - targets[ahead], ahead)
+            return error + config.physics * self._unphysical(predicted, ahead) if config.physics else error
+
+        def rollout_error(error: Tensor, ahead: Tensor) -> Tensor:
             if lesson.plain:
                 return error.square().mean()
             change = error.diff(dim=0)
@@ -187,6 +193,18 @@ class Fitting:
             self.data,
             lesson,
             lambda: optimise(nn.ModuleList([model, *outputs]), loss, config, lesson),
+        )
+
+    @cached_property
+    def _residual(self) -> Residual:
+        pairs = self.data.fields.thinned(self.data.windows(2), RESIDUAL_PAIRS)
+        return Residual(self.model.spec, self.data.fields[pairs[:, 0]], self.data.fields[pairs[:, 1]])
+
+    def _unphysical(self, predicted: Tensor, rows: Tensor) -> Tensor:
+        """Of the last step of rollouts, [steps, members, batch, ...]."""
+        ends = zip(predicted[[-min(2, len(rows)), -1]], rows[[-min(2, len(rows)), -1]], strict=True)
+        return self._residual(
+            *(self.model.decode(z.flatten(0, 1), self.data.known[at.flatten()]) for z, at in ends)
         )
 
     def _fields(self, rows: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from foamrl.config import learning
 from foamrl.errors import InputError
 from foamrl.surrogate.cae import Cae
-from foamrl.surrogate.dataset import Dataset, ramp_end
+from foamrl.surrogate.dataset import Dataset, Ranges, ramp_end
 from foamrl.surrogate.dynamics import DYNAMICS
 from foamrl.surrogate.estimator import Estimator
 from foamrl.surrogate.fae import Fae
@@ -33,6 +33,8 @@ class SurrogateLayout(BaseModel, frozen=True):
     config: learning.Surrogate
     estimator: bool
     """Whether there is a CNN-MLP."""
+    ranges: Ranges = {}
+    """The parameters that vary in the data. The latent state ends with them, and the dynamics hold them."""
 
     @property
     def grid(self) -> Grid:
@@ -53,7 +55,8 @@ class Surrogate(nn.Module):
         spec, config, grid, known = layout.spec, layout.config, layout.grid, layout.spec.known
         convolutional = spec.field is not None and "cae" in config.encoder
         features = config.features if convolutional else min(config.features, layout.values)
-        self.latent_size = latent = min(config.latent, features)
+        self._coded = min(config.latent, features)
+        self.latent_size = latent = self._coded + len(layout.ranges)
         self._chunk = max(1, CHUNK_VALUES // layout.values)
         self.field_scaling = Scaling([len(grid.channels), *grid.shape])
         self.sensor_scaling = Scaling([len(spec.sensors)])
@@ -66,7 +69,7 @@ class Surrogate(nn.Module):
             raise InputError("surrogate.heads.moments needs a 1-D field with one channel.")
         with seeded(seed):
             self.cae = Cae(grid, known, features, config.cae) if convolutional else Pod(grid, features)
-            self.fae = Fae(known, features, latent, config.fae, config.plain and "fae" in config.encoder)
+            self.fae = Fae(known, features, self._coded, config.fae, config.plain and "fae" in config.encoder)
             self.sensor_head = Regressor(latent + 2 * known, config.heads.hidden, len(spec.sensors))
             self.reward_head = Regressor(
                 latent + 2 * known + MOMENTS * config.heads.moments,
@@ -75,7 +78,7 @@ class Surrogate(nn.Module):
                 paired=paired,
                 unpaired=unpaired,
             )
-            self.dynamics = DYNAMICS[config.dynamics.kind](latent, known, config.dynamics)
+            self.dynamics = DYNAMICS[config.dynamics.kind](latent, known, config.dynamics, len(layout.ranges))
             self.observer = Observer(spec, latent, config.observer)
             self.estimator = (
                 Estimator(grid, 2 * known, len(spec.quantities), config.estimator)
@@ -89,7 +92,9 @@ class Surrogate(nn.Module):
         return self.sensor_scaling.mean.device
 
     def dataset(self, episodes: Sequence[Episode]) -> Dataset:
-        return Dataset.of(episodes, self.device, self.config.embedding, self.spec.known_units)
+        return Dataset.of(
+            episodes, self.device, self.config.embedding, self.spec.known_units, self.layout.ranges
+        )
 
     def chunked(self, network: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
         """Apply what reads or makes snapshots to a long batch, in bounded memory."""
@@ -104,13 +109,15 @@ class Surrogate(nn.Module):
             data.known,
         )
 
-    def encode(self, data: Dataset) -> Tensor:
-        """[rows, latent]"""
-        return self.fae.encode(self.features(data), data.known)
+    def encode(self, data: Dataset, features: Tensor | None = None) -> Tensor:
+        """[rows, latent], from the data's `features` if they are at hand."""
+        features = self.features(data) if features is None else features
+        return torch.cat([self.fae.encode(features, data.known), data.parameters], 1)
 
     def decode(self, latent: Tensor, known: Tensor) -> Tensor:
         """[batch, latent], [batch, known] -> [batch, channels, *grid], in physical units."""
-        return self.field_scaling.undo(self.chunked(self.cae.decode, self.fae.decode(latent, known), known))
+        features = self.fae.decode(latent[..., : self._coded], known)
+        return self.field_scaling.undo(self.chunked(self.cae.decode, features, known))
 
     def sensors(self, latent: Tensor, ramp: Tensor) -> Tensor:
         """[..., sensors], in physical units."""

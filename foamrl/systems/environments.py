@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium
+import numpy as np
+
 from foamrl.config import Experiment, Flow, Source, load_experiment
 from foamrl.config.objective import RewardFunction
 from foamrl.config.system import Environment, Equation, System
@@ -61,8 +64,34 @@ def make_env(
     if render_mode is not None:
         # The error that Gymnasium and stable-baselines3 take to mean "try again without rendering".
         raise TypeError("make_env() got an unexpected keyword argument 'render_mode'")
-    loaded, live, steps = open_experiment(experiment, overrides, objective, system)
-    return with_hardware(live.environment(loaded.objective, steps), loaded.hardware)
+    loaded, lives, steps = open_experiment(experiment, overrides, objective, system)
+    envs = [with_hardware(live.environment(loaded.objective, steps), loaded.hardware) for live in lives]
+    return envs[0] if len(envs) == 1 else _Varying(envs)
+
+
+class _Varying(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
+    """Each episode is in one of a range's systems, drawn at random."""
+
+    def __init__(self, envs: list[Env]) -> None:
+        super().__init__(envs[0])
+        self._envs, self._random = envs, np.random.default_rng()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        self._random = self._random if seed is None else np.random.default_rng(seed)
+        self.env.close()
+        self.env = self._envs[self._random.integers(len(self._envs))]
+        return self.env.reset(seed=int(self._random.integers(2**31)), options=options)
+
+
+def open_members(
+    experiment: Experiment, objective: RewardFunction | None
+) -> tuple[Experiment, list[LiveSystem]]:
+    """The settled experiment, and a system for each value of its range. Periods are those of the first."""
+    first = open_system(experiment.system.members[0])
+    experiment = settled(experiment, first.spec, objective)
+    return experiment, [first, *map(open_system, experiment.system.members[1:])]
 
 
 def open_experiment(
@@ -70,11 +99,9 @@ def open_experiment(
     overrides: Mapping[str, Any] | None,
     objective: RewardFunction | None,
     system: Mapping[str, Any],
-) -> tuple[Experiment, LiveSystem, int]:
+) -> tuple[Experiment, list[LiveSystem], int]:
     keys = {**(overrides or {}), **{f"system.{key}": value for key, value in system.items()}}
-    experiment = load_experiment(source, keys)
-    live = open_system(experiment.system)
-    experiment = settled(experiment, live.spec, objective)
-    if experiment.hardware.noise:
+    experiment, lives = open_members(load_experiment(source, keys), objective)
+    for live in lives if experiment.hardware.noise else ():
         calibrate(live)
-    return experiment, live, experiment.system.steps_in(experiment.validation.span)
+    return experiment, lives, experiment.system.steps_in(experiment.validation.span)

@@ -148,7 +148,7 @@ def make_batch(
     """What `gymnasium.make_vec` gives for an equation. It takes all that `gymnasium.make` takes."""
     if render_mode is not None:
         raise TypeError("make_batch() got an unexpected keyword argument 'render_mode'")
-    loaded, live, steps = open_experiment(experiment, overrides, objective, system)
+    loaded, (live,), steps = open_experiment(experiment, overrides, objective, system)
     if not isinstance(live, EquationSystem) or loaded.hardware != Hardware():
         raise InputError('Only equations with perfect hardware are batched. Use vectorization_mode="sync".')
     # As in `gymnasium.make`, -1 is no limit, and a limit can only shorten an episode.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from foamrl.config import BuiltinFlow, Flow, Objective
+from foamrl.config import Flow, Objective
 from foamrl.config.actuators import KINDS
 from foamrl.config.times import in_seconds
 from foamrl.errors import InputError
@@ -70,7 +70,7 @@ class FlowSystem(LiveSystem):
             ),
             field=Grid.of(window),
             quantities=flow.quantity_names,
-            parameters={"reynolds": flow.reynolds} if isinstance(flow, BuiltinFlow) else {},
+            parameters=flow.parameter_values,
             control_interval=interval,
             time_scale=period,
             averaged=flow.averaged,

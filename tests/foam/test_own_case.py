@@ -210,3 +210,15 @@ def test_what_cannot_run_is_refused_with_the_reason(cavity, tmp_path):
     )
     with pytest.raises(SolverError, match=r"topoSet failed in Allrun\.pre"):
         write_proposal(cavity, tmp_path / "a.toml")
+
+
+def test_an_entry_of_the_case_can_have_a_range(box):
+    experiment = box(parameters={"constant/transportProperties:nu": [1, 4]})
+    with foamrl.make_env(experiment) as env:
+        drags = {round(env.reset(seed=seed)[1]["cd"], 2) for seed in range(12)}
+    # Couette's flow has Cd = 2 nu.
+    assert drags == {2, 4, 6, 8}
+    with pytest.raises(InputError, match="no entry mu in constant/transportProperties"):
+        foamrl.make_env(
+            foamrl.load_experiment(experiment, {"system.parameters": {"constant/transportProperties:mu": 1}})
+        )

@@ -6,6 +6,7 @@ import foamrl
 from foamrl.commands import learning
 from foamrl.control import model_free
 from foamrl.runs.statistics import episode_figures, settling_time
+from foamrl.systems.flow import FlowEnv
 
 
 @pytest.fixture
@@ -38,6 +39,36 @@ def test_a_model_free_controller_is_the_trained_agent(short, tmp_path, monkeypat
     view = controller.observe(*controller.recall(seen)).numpy()
     assert action == pytest.approx(models[0].predict(view, deterministic=True)[0], abs=1e-6)
     assert np.array_equal(action, episode.actions[-1])
+
+
+@pytest.mark.filterwarnings("ignore:You have specified a mini-batch")
+def test_ppo_on_two_solvers_resumes_without_simulating_anything_twice(short, tmp_path, monkeypatch):
+    def advance(env, values):
+        steps.append(values)
+        if len(steps) > most:
+            raise KeyboardInterrupt
+        return original(env, values)
+
+    def train(folder):
+        steps.clear()
+        results = learning.baseline("ppo", experiment, tmp_path / folder)
+        return results, foamrl.load_controller(tmp_path / folder).policy[0].weight, len(steps)
+
+    experiment = foamrl.load_experiment(
+        short, {"rounds": {"episodes": 2, "budget": 4}, "hardware.noise": 0.1}
+    )
+    foamrl.make_env(experiment)
+    steps, most, original = [], 1000, FlowEnv.advance
+    monkeypatch.setattr(FlowEnv, "advance", advance)
+    monkeypatch.setattr(model_free, "BATCH_STEPS", 10)
+    whole, weights, count = train("whole")
+    assert (whole["real_time"], len(whole["training"])) == (4, 5)
+    most = 70
+    with pytest.raises(KeyboardInterrupt):
+        train("killed")
+    most = 1000
+    _, resumed, rest = train("killed")
+    assert torch.equal(resumed, weights) and rest == count - 60
 
 
 def test_the_best_sinusoid_is_kept_and_runs_compare(short, tmp_path, finished_run, cli):

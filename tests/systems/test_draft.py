@@ -56,7 +56,7 @@ def test_a_slow_case_learns_on_a_draft_and_is_corrected_on_its_own(case, tmp_pat
     monkeypatch.setattr(correction, "carries_over", lambda promised, kept: False)
     experiment = foamrl.load_experiment(case("slow", SLOW), quick=True)
     rounds = {"budget": "60 periods", "scouting": [], "duration": "2 periods", "goal": {"cl_std": 9}}
-    short = {"rounds": rounds, "validation.episodes": 1, "system.spin_up": 100}
+    short = {"rounds": rounds, "system.spin_up": 100}
     results = foamrl.run(experiment, tmp_path / "run", overrides=short)
     run = RunFolder(tmp_path / "run")
     data = run.ledger.data
