@@ -14,6 +14,7 @@ _LAZY = {
     "run": "foamrl.commands.learning",
     "validate": "foamrl.commands.judging",
     "load_controller": "foamrl.commands.trained",
+    "forecast": "foamrl.commands.trained",
     "make_latent_env": "foamrl.commands.trained",
     "make_latent_vec_env": "foamrl.commands.trained",
     "load_episode": "foamrl.data.episodes",

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from foamrl.cli import learning, tools
+from foamrl.cli import analysis, learning, tools
 from foamrl.cli.terminal import Messages, messages
 from foamrl.errors import FoamrlError
 
@@ -18,6 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(learning.app)
+app.add_typer(analysis.app)
 app.add_typer(tools.app)
 
 

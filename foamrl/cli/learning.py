@@ -202,17 +202,23 @@ def sweep(
     quick: Quick = False,
     submit: Submit = False,
 ) -> None:
-    """Run every combination of some settings, and compare the results."""
+    """Run every combination of some settings, and compare them. Objectives share one dataset."""
     from foamrl.commands import judging, learning, sweeps
 
     runs = sweeps.plan_sweep(experiment, over, out, overrides(sets), quick)
     folder = next(iter(runs)).parent
+    if submit and sweeps.is_trade_off(runs):
+        whole = partial(sweeps.run_trade_off, {place.absolute(): loaded for place, loaded in runs.items()})
+        return _submit("sweep", next(iter(runs.values())), folder / sweeps.SHARED, whole)
     if submit:
         for place, loaded in runs.items():
             _submit("run", loaded, place, partial(learning.run, loaded, place.absolute()))
         return say(f"When they have finished: foamrl compare {folder}/*/")
     with progress_bars() as progress:
-        sweeps.run_sweep(runs, progress)
+        if sweeps.is_trade_off(runs):
+            say(f"Trade-off: {sweeps.run_trade_off(runs, progress)}")
+        else:
+            sweeps.run_sweep(runs, progress)
     show(summary.comparison_table(judging.compare(list(runs), folder / "comparison.png")))
     return say(f"Figure: {folder / 'comparison.png'}")
 

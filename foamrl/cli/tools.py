@@ -62,16 +62,23 @@ def study(
 def export(
     source: Annotated[Path, typer.Argument(help="A run folder, a controller file or an episode file.")],
     onnx: Annotated[Path | None, typer.Option(help="Write the controller to this file.")] = None,
+    c: Annotated[Path | None, typer.Option("--c", help="Write the controller to this C file.")] = None,
+    case: Annotated[
+        Path | None, typer.Option(help="Write a case that runs the closed loop to this new folder.")
+    ] = None,
+    csv: Annotated[
+        Path | None, typer.Option(help="Write the episode's histories, or those of a run's first one.")
+    ] = None,
     paraview: Annotated[
         Path | None,
         typer.Option(help="Write the episode, or a run's first controlled one, to this new folder."),
     ] = None,
     controller: Number = None,
 ) -> None:
-    """Write a controller as ONNX, or an episode for ParaView."""
+    """Write a controller as ONNX, C or an OpenFOAM case, or an episode as CSV or for ParaView."""
     from foamrl.commands import exports
 
-    for line in exports.export(source, onnx, paraview, controller):
+    for line in exports.export(source, onnx, paraview, controller, c, case, csv):
         say(line)
 
 

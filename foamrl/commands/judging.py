@@ -1,5 +1,6 @@
-"""The commands that test controllers and show their results: `validate`, `report` and `compare`."""
+"""The commands that test controllers and show their results."""
 
+import logging
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from foamrl.config import Experiment, Flow, Source, load_experiment
 from foamrl.config.loading import name_for
 from foamrl.config.objective import RewardFunction
 from foamrl.errors import InputError
-from foamrl.report.summary import REPORT, Results, label_of
+from foamrl.report.summary import EXPLANATION, REPORT, Results, label_of
 from foamrl.runs.folder import RunFolder, find_results
 from foamrl.runs.policies import trained_for
 from foamrl.runs.records import CONDITIONS, ControllerRecord, settings_of
@@ -21,6 +22,8 @@ from foamrl.runs.writing import OpenRun, open_run
 from foamrl.stages import given, validation
 from foamrl.stages.simulator import Simulator, set_up
 from foamrl.storage import atomic
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -110,15 +113,29 @@ def validate_and_adopt(
     return conclude(work, results)
 
 
-def conclude(work: OpenRun, results: Results, other: tuple[Path, Results] | None = None) -> Results:
+def conclude(
+    work: OpenRun, results: Results, other: tuple[Path, Results] | None = None, explained: bool = False
+) -> Results:
     """Write the report: at the top of the folder, if the results are the current controller's own."""
+    from foamrl.report.explanation import warnings
     from foamrl.report.page import write_report
+    from foamrl.stages.explaining import is_due, write_explanation
 
     if results["number"] == work.ledger.current and not results["changes"]:
         results = results | {"folder": "."}
     with work.task("Writing the report", None):
-        write_report(work.folder, results, other)
+        shown = write_explanation(work, results) if explained or is_due(work, results) else None
+        write_report(work.folder, results, other, shown)
+    for warning in warnings(shown.figures) if shown else ():
+        log.warning(warning)
     return results
+
+
+def explain(folder: Path, controller: int | None = None) -> Path:
+    """Returns `explain.json`. The report gets its figures too."""
+    number = RunFolder(folder).number(controller)
+    with open_run(folder) as work:
+        return folder / conclude(work, work.results(number), explained=True)["folder"] / EXPLANATION
 
 
 def report(folder: Path, beside: Path | None = None, controller: int | None = None) -> Path:

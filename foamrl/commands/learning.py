@@ -1,7 +1,8 @@
 """The commands that make episodes, surrogates and controllers. Only these move a run folder's pointers."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rich.progress import Progress
@@ -37,38 +38,51 @@ def run(
 
     Recorded data gives a controller that is not validated, and a system without actuators only a surrogate.
     """
-    from foamrl.stages import correction, holdout, machine, rounds, stopping
-    from foamrl.systems.flow import FlowSystem
-
-    def keep(data: Data, surrogate: SurrogateRecord | None = None) -> None:
-        """Unfinished work is pointed to only if it displaces nothing."""
-        ledger = work.ledger
-        if not ledger.current and set(ledger.data.episodes) <= set(data.episodes):
-            work.point_to(settings, data, surrogate or ledger.surrogate, None)
+    from foamrl.stages import machine, rounds
 
     settings, folder = resolve(experiment, out, seed, overrides, quick)
     machine.device_of(settings)
     with open_run(folder, progress) as work, machine.repeatable_torch(settings):
         if isinstance(settings.system, Recordings):
             settings, data = collection.import_recordings(work, settings, objective)
-            keep(data)
+            (keep := _keeper(work, settings))(data, None)
             return _leave_unvalidated(work, settings, rounds.learn_offline(work, data, settings, keep))
-        # Episodes that `collect` has made on the case itself are not made again on a draft.
-        drafting = all(episode.spec.draft for episode in work.load(work.ledger.data.excitation[:1]))
-        with set_up(work, settings, objective, learning=True, drafting=drafting) as simulator:
-            settings = simulator.experiment
-            stopping.check_budget(settings)
-            holdout.check_lengths(settings, simulator.live.spec)
-            if isinstance(live := simulator.live, FlowSystem) and isinstance(
-                own := simulator.own, FlowSystem
-            ):
-                paces = own.developed.spin_up.pace, live.developed.spin_up.pace
-                log.info(estimate(settings, own.developed.case.survey.cells, own.spec.time_scale, *paces))
-            keep(Data())
-            record = rounds.learn_in_rounds(simulator, collection.collect(simulator, keep), keep)
+        with learned(work, settings, objective) as (simulator, record):
             if record.policy is None:
-                return _leave_unvalidated(work, settings, record)
-            return validate_and_adopt(simulator, correction.corrected(simulator, record, keep))
+                return _leave_unvalidated(work, simulator.experiment, record)
+            return validate_and_adopt(simulator, record)
+
+
+def _keeper(work: OpenRun, settings: Experiment) -> Callable[..., None]:
+    def keep(data: Data, surrogate: SurrogateRecord | None = None) -> None:
+        """Unfinished work is pointed to only if it displaces nothing."""
+        ledger = work.ledger
+        if not ledger.current and set(ledger.data.episodes) <= set(data.episodes):
+            work.point_to(settings, data, surrogate or ledger.surrogate, None)
+
+    return keep
+
+
+@contextmanager
+def learned(
+    work: OpenRun, experiment: Experiment, objective: RewardFunction | None = None
+) -> Iterator[tuple[Simulator, ControllerRecord]]:
+    """All of a live system's run up to its validation."""
+    from foamrl.stages import correction, holdout, rounds, stopping
+    from foamrl.systems.flow import FlowSystem
+
+    # Episodes that `collect` has made on the case itself are not made again on a draft.
+    drafting = all(episode.spec.draft for episode in work.load(work.ledger.data.excitation[:1]))
+    with set_up(work, experiment, objective, learning=True, drafting=drafting) as simulator:
+        settings, live, own = simulator.experiment, simulator.live, simulator.own
+        stopping.check_budget(settings)
+        holdout.check_lengths(settings, live.spec)
+        if isinstance(live, FlowSystem) and isinstance(own, FlowSystem):
+            paces = own.developed.spin_up.pace, live.developed.spin_up.pace
+            log.info(estimate(settings, own.developed.case.survey.cells, own.spec.time_scale, *paces))
+        (keep := _keeper(work, settings))(Data())
+        record = rounds.learn_in_rounds(simulator, collection.collect(simulator, keep), keep)
+        yield simulator, correction.corrected(simulator, record, keep)
 
 
 def _leave_unvalidated(work: OpenRun, experiment: Experiment, record: ControllerRecord) -> Results:

@@ -1,5 +1,6 @@
 """The experiment: every setting of a run, validated."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
@@ -48,12 +49,17 @@ class Hardware(Section):
     """Gaussian sensor noise, in standard deviations of each sensor in the uncontrolled flow."""
     dead: tuple[Index, ...] = ()
     """Sensors that read zero, counted from 0."""
-    delay: int = Field(default=0, ge=0, le=100)
-    """Control steps by which readings arrive late."""
+    delay: int | float = Field(default=0, ge=0, le=100)
+    """Control steps by which readings arrive late. Part of a step interpolates between two readings."""
     lag: NonNegative = 0.0
     """Time constant of the actuator, s."""
     rate_limit: NonNegative = 0.0
     """Fastest change of the action, in units of its limit per s. Zero means no limit."""
+
+    @property
+    def transit(self) -> int:
+        """How many readings are on their way."""
+        return math.ceil(self.delay)
 
 
 class Collect(Section):

@@ -49,6 +49,8 @@ class Controller(nn.Module):
     rest: Tensor
     reach: Tensor
     units: Tensor
+    middle: Tensor
+    half_range: Tensor
     sensor_image: Tensor
     action_image: Tensor
 
@@ -56,6 +58,7 @@ class Controller(nn.Module):
         super().__init__()
         self.layout, self.spec = layout, layout.spec
         buffers = {"rest": self.spec.rest, "reach": layout.reach or 1, "units": self.spec.known_units}
+        buffers["middle"], buffers["half_range"] = self.spec.action_scale
         if layout.symmetric and (mirror := self.spec.mirror):
             for name, image in (("sensor_image", mirror.sensors), ("action_image", mirror.actions)):
                 buffers[name] = image(np.eye(len(image.signs)))
@@ -105,13 +108,13 @@ class Controller(nn.Module):
     def note_observation(self, observation: Tensor, memory: Tensor) -> Tensor:
         """The memory with its last row filled. Until then that holds only the last action, if any."""
         sensors, last = self._sensors, memory[-1]
-        action = torch.where(last[-1:] > 0, last[sensors : sensors + len(self.rest)], self.rest)
-        now = torch.cat([observation[:sensors], action, observation[sensors:], last.new_ones(1)])
+        action = self.rest.lerp(last[sensors : sensors + len(self.rest)], last[-1:])
+        now = torch.cat([observation[:sensors], action, observation[sensors:], self.rest.new_ones(1)])
         return torch.cat([memory[:-1], now[None]])
 
     def note_action(self, action: Tensor, memory: Tensor) -> Tensor:
-        row = nn.functional.pad(action, (self._sensors, len(self.spec.signals)))
-        return torch.cat([memory[1:], torch.cat([row, row.new_ones(1)])[None]])
+        before, after = (self.rest.new_zeros(size) for size in (self._sensors, len(self.spec.signals)))
+        return torch.cat([memory[1:], torch.cat([before, action, after, self.rest.new_ones(1)])[None]])
 
     def recall(self, memory: Tensor) -> tuple[Tensor, Tensor]:
         """The arguments of `forward` and `observe`."""
@@ -124,8 +127,13 @@ class Controller(nn.Module):
         if noise is not None:
             ends = (self.within_reach(torch.full_like(wanted, end)) for end in (-1, 1))
             wanted = (wanted + self.reach * noise).clamp(*ends)
-        action = torch.where(memory[0, -1:] > 0, wanted, self.rest)
+        action = self.rest.lerp(wanted, memory[0, -1:])
         return action, self.note_action(action, memory)
+
+    def exported_step(self, observation: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The action, the same in the actuators' units, and the next memory."""
+        action, memory = self.step(observation, memory)
+        return action, torch.addcmul(self.middle, action, self.half_range), memory
 
     def reset(self) -> None:
         self.memory = self.blank()

@@ -1,5 +1,6 @@
 """Policy gradients by backpropagation through the frozen surrogate."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -20,10 +21,12 @@ ENDING = 2.0
 class Imagination:
     """Closed-loop rollouts of a controller. For `training` they are shaped, and all of one size."""
 
-    def __init__(self, system: LatentSystem, controller: Controller, training: bool = False) -> None:
+    def __init__(
+        self, system: LatentSystem, controller: Callable[[Tensor, Tensor], Tensor], training: bool = False
+    ) -> None:
         def step(state: Tensors, outside: Tensors) -> tuple[Tensors, Tensors]:
             loop = Loop(*state)
-            loop = system.step(loop, controller(*loop.seen), outside)
+            loop = system.step(loop, controller(*system.seen(loop)), outside)
             return loop, (loop.latent, loop.ramp)
 
         self._system, self._shaped = system, training

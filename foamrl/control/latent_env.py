@@ -73,7 +73,7 @@ class LatentVecEnv(VecEnv):
         return self.system.surrogate.quantities(self.state.loop.latent, self.state.loop.ramp)
 
     def _observe(self) -> np.ndarray:
-        return self._flat(policy_input(self.system.surrogate.observer, *self.state.loop.seen))
+        return self._flat(policy_input(self.system.surrogate.observer, *self.system.seen(self.state.loop)))
 
     def _flat(self, values: Tensor) -> np.ndarray:
         return values.transpose(0, 1).flatten(0, 1)[: self.num_envs].cpu().numpy()

@@ -16,7 +16,7 @@ from foamrl.surrogate.model import Surrogate
 from foamrl.surrogate.observer import SensorFaults
 from foamrl.surrogate.scan import Tensors
 from foamrl.surrogate.training import draw
-from foamrl.systems.hardware import actuate
+from foamrl.systems.hardware import actuate, delayed
 from foamrl.systems.objective import reward
 
 # In refining: the share of the white noise that is left, and the RMS factor on the sensor head's errors
@@ -30,17 +30,12 @@ class Loop(NamedTuple):
     latent: Tensor
     ramp: Tensor
     readings: Tensor
-    """[..., history + delay, sensors], as the faulty sensors gave them."""
+    """[..., history + transit, sensors], as the faulty sensors gave them."""
     commands: Tensor
     """[..., history, known]: the controller's own actions, and the signals."""
     output: Tensor
     cell: Tensor
     """This and `output` are the memory of the dynamics."""
-
-    @property
-    def seen(self) -> tuple[Tensor, Tensor]:
-        """What the controller has: the readings that have arrived, and its own last actions."""
-        return self.readings[..., : self.commands.shape[-2], :], self.commands
 
 
 @dataclass(frozen=True)
@@ -88,6 +83,8 @@ class LatentSystem:
             self.spec.mirror and whole and not self._objective.function and "cl" not in self._objective.linear
         )
         """Whether the mirror image of a loop is as possible and as good."""
+        self.alive = data.sensors.new_ones(len(self.spec.sensors))
+        self.alive[list(self._hardware.dead)] = 0
         self._periods = self.spec.control_interval / self.spec.time_scale
         self._data, self._time, self._sensors, self._ramp = data, data.time, data.sensors, data.ramp
         self._latents, self._actions = surrogate.encode(data), len(self.spec.actions)
@@ -104,12 +101,19 @@ class LatentSystem:
         recent = surrogate.quantities(self._latents, data.ramp)[self.starts.T]
         last = data.known[self.starts[:, -1], : self._actions] * self._units
         self.recorded_rewards = reward(self._objective, self.spec.quantities, recent, last)
-        self._best = self.starts[self.recorded_rewards.topk(math.ceil(len(last) / 3)).indices]
+        self.best = self.starts[self.recorded_rewards.topk(math.ceil(len(last) / 3)).indices]
+        """The best third of the starts, the best first."""
+
+    @property
+    def usual_motion(self) -> float:
+        """How far the latent state goes in a step of a lively flow."""
+        now, following = self._data.windows(2).T
+        return float((self._latents[following] - self._latents[now]).norm(dim=1).quantile(0.9))
 
     def reset(self, count: int, random: torch.Generator) -> State:
         rows = draw(self.starts, (count,), random)
         focused = torch.rand(count, 1, generator=random, device=random.device) < self._agent.focus
-        return self.start_from(torch.where(focused, draw(self._best, (count,), random), rows), random)
+        return self.start_from(torch.where(focused, draw(self.best, (count,), random), rows), random)
 
     def start_from(self, starts: Tensor, random: torch.Generator) -> State:
         rows = starts.expand(self.members, -1, -1)
@@ -122,7 +126,7 @@ class LatentSystem:
         loop = Loop(
             latent=self._latents[recent[-1]],
             ramp=self._ramp[recent[-1]],
-            readings=faults(self._sensors[rows[..., -config.history - self._hardware.delay :]]),
+            readings=faults(self._sensors[rows[..., -config.history - self._hardware.transit :]]),
             commands=ramp_end(self._ramp[rows[..., -config.history :]]),
             output=output,
             cell=cell,
@@ -135,6 +139,10 @@ class LatentSystem:
         before, after = (self.start_from(rows, random).loop for rows in (windows[:, :-1], windows[:, 1:]))
         recent = self._data.quantities[windows.T][:, None]
         return before, after, self.reward(recent, before.latent, after.latent, after.ramp, shaped=True)
+
+    def seen(self, loop: Loop) -> tuple[Tensor, Tensor]:
+        """What the controller has: the readings that have arrived, and its own last actions."""
+        return delayed(self._hardware, loop.readings), loop.commands
 
     def outside(self, state: State, steps: int) -> Tensors:
         """What the loop does not decide: the next steps' signals and sensor faults, with time in front."""

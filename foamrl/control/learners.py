@@ -15,7 +15,7 @@ SATURATED = 2.0
 @torch.no_grad()
 def _unsaturate(controller: Controller, system: LatentSystem, lesson: Lesson) -> None:
     """A policy that an earlier, poorer surrogate has driven to its limits could never leave them."""
-    seen = system.reset(256, lesson.generator(system.surrogate.device)).loop.seen
+    seen = system.seen(system.reset(256, lesson.generator(system.surrogate.device)).loop)
     inputs = controller.policy(controller.observe(*seen)).flatten(0, -2)
     last = controller.policy[-1]
     shrink = (SATURATED / inputs.square().mean(0).sqrt()).clamp(max=1)

@@ -14,16 +14,12 @@ from foamrl.storage import atomic
 
 
 class _Step(nn.Module):
-    """`Controller.step`, with the action in the actuators' units too."""
-
     def __init__(self, controller: Controller) -> None:
         super().__init__()
         self.controller = controller
-        self.middle, self.reach = (torch.from_numpy(part).float() for part in controller.spec.action_scale)
 
     def forward(self, observation: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        action, memory = self.controller.step(observation, memory)
-        return action, self.middle + self.reach * action, memory
+        return self.controller.exported_step(observation, memory)
 
 
 def export_onnx(controller: Controller, path: Path, notes: Mapping[str, str]) -> None:

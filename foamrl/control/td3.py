@@ -70,7 +70,9 @@ def _real_steps(
     system: LatentSystem, controller: Controller, env: _Standardised, discount: float, lesson: Lesson
 ) -> ReplayBufferSamples:
     before, after, rewards = system.recorded_steps(lesson.generator(system.surrogate.device))
-    seen, following = (policy_input(system.surrogate.observer, *loop.seen)[0] for loop in (before, after))
+    seen, following = (
+        policy_input(system.surrogate.observer, *system.seen(loop))[0] for loop in (before, after)
+    )
     taken = (after.commands[0, :, -1] * controller.units)[:, : len(controller.rest)]
     actions = (controller.rest + (taken - controller.rest) / controller.reach).clamp(-1, 1)
     rewards = env.standardised(rewards[0, :, None])

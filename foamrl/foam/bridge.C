@@ -12,6 +12,7 @@
 #include "interpolationCellPoint.H"
 #include "mixedFvPatchFields.H"
 #include "OFstream.H"
+#include "OSspecific.H"
 #include "scalarMatrices.H"
 #include "surfaceFields.H"
 #include "totalPressureFvPatchScalarField.H"
@@ -528,7 +529,9 @@ class foamrlBridge : public functionObjects::fvMeshFunctionObject
 {
     enum Command { ADVANCE, WRITE, STOP, ADVANCE_TO_OUTPUT };
 
-    Channel channel_;
+    // The other end is Python or, in an exported case, a function of the controller's library.
+    autoPtr<Channel> channel_;
+    void (*decide_)(const double* message, double* actuators) = nullptr;
     PtrList<Load> loads_;
     PtrList<Actuator> actuators_;
     PtrList<Sample> samples_;
@@ -548,6 +551,36 @@ class foamrlBridge : public functionObjects::fvMeshFunctionObject
         scalar top = 0;
         for (const vector& U : lookupObject<volVectorField>("U").primitiveField()) top = max(top, magSqr(U));
         return Foam::sqrt(returnReduce(top, maxOp<scalar>()));
+    }
+
+    // A command, the speed that counts as a blow-up, and each actuator's value.
+    List<double> answerTo(const UList<double>& message) const
+    {
+        const label count = 2 + ramp.to.size();
+        if (channel_)
+        {
+            channel_->send(message);
+            return channel_->receive(count);
+        }
+        List<double> order(count, 0.0);
+        order[0] = ADVANCE;
+        order[1] = GREAT;
+        if (Pstream::master()) decide_(message.cdata(), order.data() + 2);
+        Pstream::broadcast(order);
+        return order;
+    }
+
+    void connect(const dictionary& dict)
+    {
+        if (!dict.found("controller"))
+        {
+            channel_.reset(new Channel(time_.globalPath()));
+            return;
+        }
+        const fileName path(time_.globalPath()/dict.get<fileName>("controller"));
+        void* library = dlOpen(path);
+        if (library) decide_ = reinterpret_cast<decltype(decide_)>(dlSym(library, "foamrl_decide"));
+        if (!decide_) FatalErrorInFunction << "Cannot load " << path << ". Run Allwmake" << exit(FatalError);
     }
 
     void exchange()
@@ -588,8 +621,7 @@ class foamrlBridge : public functionObjects::fvMeshFunctionObject
 
         for (;;)
         {
-            channel_.send(message);
-            const List<double> order(channel_.receive(2 + ramp.to.size()));
+            const List<double> order(answerTo(message));
             if (order[0] == WRITE)
             {
                 clock().writeNow();
@@ -652,9 +684,9 @@ public:
     foamrlBridge(const word& name, const Time& runTime, const dictionary& dict)
     :
         fvMeshFunctionObject(name, runTime, dict),
-        channel_(runTime.globalPath()),
         records_(runTime.globalPath()/dict.get<word>("records"))
     {
+        connect(dict);
         reportConditions(lookupObject<volVectorField>("U"));
         for (const entry& actuator : dict.subDict("actuators")) addActuator(actuator.keyword(), actuator.dict());
         for (const Actuated* patch : recorded_) patch->record(records_, true);
@@ -667,7 +699,7 @@ public:
         {
             samples_.append(new Sample(mesh_, sample.dict(), layout));
         }
-        channel_.send(layout);
+        if (channel_) channel_->send(layout);
 
         ramp.duration = dict.get<scalar>("interval");
         ramp.to = dict.get<scalarList>("held");

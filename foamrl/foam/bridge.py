@@ -66,8 +66,7 @@ class Bridge:
         (case / "system" / "bridge").write_text(text)
         self._plugin = ("-lib", f'("{build_plugin(foam)}")')
         if flow.ranks > 1:
-            split = f"numberOfSubdomains {flow.ranks};\nmethod scotch;\n"
-            (case / "system" / "decomposeParDict").write_text(dictionaries.header("decomposeParDict") + split)
+            (case / "system" / "decomposeParDict").write_text(dictionaries.decomposition(flow.ranks))
             foam.run(case, "decomposePar", "-latestTime", *self._plugin, seconds=flow.stall_seconds)
 
         opened = ExitStack()

@@ -29,6 +29,10 @@ def header(name: str, kind: str = "dictionary") -> str:
     return f"FoamFile {{ version 2.0; format ascii; class {kind}; object {name}; }}\n"
 
 
+def decomposition(ranks: int) -> str:
+    return header("decomposeParDict") + f"numberOfSubdomains {ranks};\nmethod scotch;\n"
+
+
 def vector(values: Iterable[float]) -> str:
     return f"({' '.join(repr(float(value)) for value in values)})"
 

@@ -40,12 +40,20 @@ def _compile(foam: OpenFoam, library: Path) -> None:
         )
     log.info("Compiling the bridge for OpenFOAM v%s (once)", foam.api)
     libraries = foam.environment.get("FOAM_LIBBIN", foam.root / "lib")
+    precision = foam.environment.get("WM_PRECISION_OPTION", "DP")
+    label = foam.environment.get("WM_LABEL_SIZE", "32")
     foam.run(
-        library.parent, "g++", "-std=c++17", "-O2", "-w", "-shared", "-fPIC", "-pthread",
-        "-DNoRepository", f"-DOPENFOAM={foam.api}",
-        f"-DWM_{foam.environment.get('WM_PRECISION_OPTION', 'DP')}",
-        f"-DWM_LABEL_SIZE={foam.environment.get('WM_LABEL_SIZE', '32')}",
-        *(f"-I{headers / module / 'lnInclude'}" for module in MODULES),
-        str(SOURCE), f"-L{libraries}", "-lforces", "-lmeshTools", "-lfiniteVolume", "-lOpenFOAM",
+        library.parent, *compile_command(SOURCE, library, headers, libraries, foam.api, precision, label)
+    )
+
+
+def compile_command(
+    source: object, library: object, headers: object, libraries: object, api: str, precision: str, label: str
+) -> list[str]:
+    return [
+        "g++", "-std=c++17", "-O2", "-w", "-shared", "-fPIC", "-pthread",
+        "-DNoRepository", f"-DOPENFOAM={api}", f"-DWM_{precision}", f"-DWM_LABEL_SIZE={label}",
+        *(f"-I{headers}/{module}/lnInclude" for module in MODULES),
+        str(source), f"-L{libraries}", "-lforces", "-lmeshTools", "-lfiniteVolume", "-lOpenFOAM",
         "-o", str(library),
-    )  # fmt: skip
+    ]  # fmt: skip

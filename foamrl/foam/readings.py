@@ -38,6 +38,8 @@ class Decoder:
         self._powers = np.array(
             [POWERS.index(KINDS[actuator.kind].power) for actuator in flow.actuators], int
         )
+        loads = HEAD + LOAD_VALUES * (1 + len(flow.forces))
+        self._ends = [HEAD, loads, loads + len(POWERS) * len(flow.actuators)]
         self.inside = np.zeros((0, 0), bool)
         """[ny, nx]: which points of the snapshot lie in the mesh."""
         if not len(layout):
@@ -63,10 +65,14 @@ class Decoder:
         if not self.inside.any():
             raise InputError("system.snapshot: the window lies outside the mesh.")
 
+    @property
+    def sensor_places(self) -> list[int]:
+        """Where each sensor's reading is in a message."""
+        return [self._ends[-1] + row for row in self._rows]
+
     def __call__(self, values: np.ndarray) -> Reading:
         flow, body, count = self._flow, self._flow.body, len(self._powers)
-        end = HEAD + LOAD_VALUES * (1 + len(flow.forces))
-        loads, powers, samples = np.split(values, [HEAD, end, end + len(POWERS) * count])[1:]
+        loads, powers, samples = np.split(values, self._ends)[1:]
         loads, powers = loads.reshape(-1, LOAD_VALUES), powers.reshape(count, len(POWERS))
         unit = 0.5 * body.velocity**2 * body.length * body.depth
         coefficients = (loads[:, :3] @ self._directions).ravel() / unit

@@ -72,6 +72,22 @@ def _titles(axes: np.ndarray, sides: Sides) -> None:
         panel.set_title(plain(side), fontsize="medium")
 
 
+def mode(values: np.ndarray, episode: Episode) -> Figure:
+    """`values` is [channels, *grid], of any size. Of a flow, the velocity across it is shown."""
+    grid = _grid(episode)
+    channel = min(1, len(grid.channels) - 1)
+    shown = values[channel] / _limit(values[channel], 100)
+    if len(grid.shape) == 1:
+        figure, ((panel,),) = panels(1)
+        panel.plot(grid.coordinates[0], shown)
+        panel.set(xlabel="x", ylabel=label(grid.channels[channel]))
+        return figure
+    figure, ((panel,),) = _panels(grid, 1, 1)
+    picture = show(panel, grid, shown + 0 * _snapshots(episode, [0])[0, channel], -1, 1)
+    figure.colorbar(picture, label=label(grid.channels[channel]))
+    return figure
+
+
 def pressure_statistics(sides: Sides, window: int) -> Figure:
     """Mean and standard deviation over the last `window` steps (the paper's Fig. 17)."""
     grid = _grid(next(iter(sides.values())))

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +15,26 @@ from matplotlib.figure import Figure
 from foamrl.config import Objective
 from foamrl.data.episodes import open_episode
 from foamrl.errors import InputError
-from foamrl.report import fields, progress, series, summary, verdict
-from foamrl.report.style import Sides
+from foamrl.report import explanation, fields, progress, series, summary, verdict
+from foamrl.report.style import DPI, Sides
 from foamrl.report.summary import FIGURES, REPORT, Results
 from foamrl.storage import atomic, write_text
 from foamrl.systems.episode import Episode
 
 
-def write_report(run: Path, results: Results, other: tuple[Path, Results] | None = None) -> Path:
+def write_report(
+    run: Path,
+    results: Results,
+    other: tuple[Path, Results] | None = None,
+    shown: explanation.Shown | None = None,
+) -> Path:
     """`run` is the folder that the results' files are in. `other` is another run, to show beside this one."""
     place, surrogate, pictures = run / results["folder"], results["surrogate"], {}
     sides = _sides(run, results, other)
     with atomic(place / FIGURES) as folder:
         folder.mkdir()
-        for name, picture in _pictures(sides, results, run / surrogate if surrogate else None):
+        drawn = _pictures(sides, results, run / surrogate if surrogate else None)
+        for name, picture in chain(drawn, shown.pictures.items() if shown else ()):
             kind, content = ("webp", picture) if isinstance(picture, bytes) else ("png", _png(picture))
             (folder / f"{name}.{kind}").write_bytes(content)
             pictures[name] = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
@@ -35,7 +42,9 @@ def write_report(run: Path, results: Results, other: tuple[Path, Results] | None
     page = template.render(
         results=results,
         flow=summary.is_flow(results),
-        verdict=verdict.sentences(results),
+        verdict=[*verdict.sentences(results), *(explanation.warnings(shown.figures) if shown else ())],
+        margins=shown and explanation.table(shown.figures),
+        method=shown and explanation.method(shown.figures),
         figures=summary.figures_table(results) if results["validated"] else None,
         rounds=summary.rounds_table(results),
         errors=summary.errors_table(results["surrogate_errors"]),
@@ -51,8 +60,9 @@ def write_report(run: Path, results: Results, other: tuple[Path, Results] | None
 def _without_paths(conditions: dict[str, Any]) -> dict[str, Any]:
     """A report is passed around, so it names the user's case and data, and not where they are kept."""
     system = dict(conditions["system"])
-    if "folder" in system:
-        system["folder"] = Path(system["folder"]).name
+    for key in ("folder", "draft"):
+        if isinstance(system.get(key), str):
+            system[key] = Path(system[key]).name
     if "sources" in system:
         system["sources"] = [Path(source).name for source in system["sources"]]
     return conditions | {"system": system}
@@ -118,7 +128,7 @@ def _pictures(sides: Sides, results: Results, surrogate: Path | None) -> Iterato
 
 def _png(figure: Figure) -> bytes:
     picture = io.BytesIO()
-    figure.set_dpi(130)
+    figure.set_dpi(DPI)
     # `savefig` would draw it twice.
     FigureCanvasAgg(figure).print_png(picture, pil_kwargs={"compress_level": 3})
     return picture.getvalue()

@@ -8,7 +8,7 @@ from foamrl.report.summary import LABELS, with_unit
 from foamrl.systems.episode import Episode
 
 # Narrow, so that the text is still legible when a phone shrinks it.
-WIDTH = 7.0
+WIDTH, DPI = 5.0, 180
 Sides = dict[str, Episode]
 """Episodes to compare, by label: the uncontrolled one first, then the controlled one, then any other."""
 COLOURS = ("0.55", "C0", "C1")

@@ -9,6 +9,7 @@ Results = dict[str, Any]
 BETTER, NO_GAIN, WORSE, NOT_VALIDATED = "better", "no gain", "worse", "not validated"
 REPORT = "report.html"
 FIGURES = "report-figures"
+EXPLANATION, MATRICES = "explain.json", "explain.mat"
 LABELS = {"cd": "Cd", "cl": "Cl"}
 FLOW_ROWS = {
     "cd_mean": "Mean Cd",

@@ -14,7 +14,7 @@ from foamrl.config.loading import RESOLVED, to_toml
 from foamrl.errors import InputError
 from foamrl.foam.folders import check_outside_cases
 from foamrl.pace import Reminder
-from foamrl.report.summary import FIGURES, REPORT, Results
+from foamrl.report.summary import EXPLANATION, FIGURES, MATRICES, REPORT, Results
 from foamrl.runs.folder import RunFolder, is_run
 from foamrl.runs.records import (
     LEDGER,
@@ -132,7 +132,8 @@ class OpenRun(RunFolder):
         with suppress(InputError):
             shown = read_results(self.folder / RESULTS)
         if subject(shown) != subject(results):
-            (self.folder / REPORT).unlink(missing_ok=True)
+            for name in (REPORT, EXPLANATION, MATRICES):
+                (self.folder / name).unlink(missing_ok=True)
             shutil.rmtree(self.folder / FIGURES, ignore_errors=True)
         if shown != results:
             save_results(self.folder, results)

@@ -1,28 +1,19 @@
 """Whether what was learned on a draft carries over to the case itself, and more rounds there if not."""
 
 import logging
-import math
 
-from foamrl.config import Objective
 from foamrl.runs.records import ControllerRecord
-from foamrl.runs.statistics import judged_steps
-from foamrl.stages.judging import JUDGED_PERIODS
+from foamrl.stages.judging import end_reward
 from foamrl.stages.rounds import Keep, go_on, spent_on_each
 from foamrl.stages.simulator import Simulator
 from foamrl.stages.validation import validation_jobs
 from foamrl.systems.calibration import uncontrolled
-from foamrl.systems.episode import DIVERGED, Episode
 from foamrl.systems.objective import mean_reward
 
 log = logging.getLogger(__name__)
 
 # The share of its gain on the draft that a controller has to keep.
 CARRIED = 0.85
-
-
-def _end_reward(objective: Objective, episode: Episode) -> float:
-    steps = min(judged_steps(episode), episode.spec.steps_in(JUDGED_PERIODS))
-    return -math.inf if episode.ending == DIVERGED else float(episode.rewards(objective)[-steps:].mean())
 
 
 def carries_over(promised: float, kept: float) -> bool:
@@ -41,7 +32,7 @@ def corrected(simulator: Simulator, record: ControllerRecord, keep: Keep) -> Con
     with run.timed("validate"):
         check, reference = own.simulate("Checking the draft's controller", [jobs[0], references[0]])
     drafted = next(file for file in record.data.on_policy if f"/round{chosen.number + 1}-" in file)
-    ends = [_end_reward(experiment.objective, episode) for episode in run.load([drafted, check, reference])]
+    ends = [end_reward(experiment.objective, episode) for episode in run.load([drafted, check, reference])]
     still = mean_reward(experiment.objective, simulator.live.spec, uncontrolled(simulator.live).quantities)
     promised, kept = ends[0] - still, ends[1] - ends[2]
     if carries_over(promised, kept):

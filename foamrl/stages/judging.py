@@ -1,11 +1,12 @@
 """How a round's controller did in the real system, beside what the surrogate expected."""
 
+import math
 from collections.abc import Sequence
 from statistics import fmean
 
 import torch
 
-from foamrl.config import Experiment
+from foamrl.config import Experiment, Objective
 from foamrl.control.controller import Controller
 from foamrl.control.gradient import Imagination
 from foamrl.control.guidance import guided
@@ -23,6 +24,11 @@ from foamrl.systems.episode import DIVERGED, STEADY_START, Episode
 from foamrl.systems.objective import trailing
 
 CAPTURE_PERIODS, JUDGED_PERIODS = 15, 6
+
+
+def end_reward(objective: Objective, episode: Episode) -> float:
+    steps = min(judged_steps(episode), episode.spec.steps_in(JUDGED_PERIODS))
+    return -math.inf if episode.ending == DIVERGED else float(episode.rewards(objective)[-steps:].mean())
 
 
 def judge_round(

@@ -24,6 +24,8 @@ from foamrl.surrogate.training import Lesson
 # A controller that swings between its limits gets about half as much again, and one that stays there more.
 HEADROOM = 1.7
 ORDINARY = Lesson()
+# For a controller that no later round improves.
+ALONE = Lesson(effort=2, foresight=1.7)
 CODE = (*FIT_CODE, "control/*.py", "stages/train.py", "systems/objective.py", "systems/hardware.py")
 
 

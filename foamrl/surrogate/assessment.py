@@ -6,6 +6,7 @@ from torch import Tensor
 from foamrl.config import Hardware, learning
 from foamrl.surrogate.dataset import Dataset
 from foamrl.surrogate.model import Surrogate
+from foamrl.systems.hardware import delayed
 
 # Most states, and most rollouts, that are scored.
 SAMPLES = 512
@@ -13,7 +14,7 @@ SAMPLES = 512
 
 def context_steps(config: learning.Surrogate, hardware: Hardware) -> int:
     """States that must precede one for the observer and the LSTM to start from it."""
-    return max(config.observer.history + hardware.delay - 1, config.dynamics.warm_up)
+    return max(config.observer.history + hardware.transit - 1, config.dynamics.warm_up)
 
 
 def free_rollouts(surrogate: Surrogate, latents: Tensor, ramps: Tensor, rows: Tensor) -> Tensor:
@@ -32,7 +33,8 @@ def assess(surrogate: Surrogate, data: Dataset, hardware: Hardware) -> dict[str,
     scaled, ramp = surrogate.field_scaling(data.fields[now]), data.ramp[now]
 
     history = windows[:, -config.observer.history :]
-    observed = surrogate.observer(data.sensors[history - hardware.delay], data.known[history])
+    sent = data.sensors[windows[:, -config.observer.history - hardware.transit :]]
+    observed = surrogate.observer(delayed(hardware, sent), data.known[history])
     errors = {
         "cae": _relative(surrogate.cae.decode(features[now], data.known[now]), scaled),
         "cae_fae": _relative(

@@ -18,6 +18,7 @@ from foamrl.surrogate.physics import Residual
 from foamrl.surrogate.pod import Pod
 from foamrl.surrogate.scan import Tensors, for_training
 from foamrl.surrogate.training import Lesson, draw, misfit, optimise, root
+from foamrl.systems.hardware import delayed
 
 # Most snapshots that POD modes and linear readouts are solved from.
 POD_SNAPSHOTS = 2048
@@ -129,7 +130,7 @@ class Fitting:
     def observer(self, lesson: Lesson) -> None:
         def seen(windows: Tensor) -> Tensor:
             faults = SensorFaults(config, self.hardware, self.model.spec, spread, (len(windows),), random)
-            readings = faults(self.data.sensors[windows[:, : config.history]])
+            readings = delayed(self.hardware, faults(self.data.sensors[windows]))
             return observer.history(readings, self.data.known[windows[:, -config.history :]])
 
         def loss(windows: Tensor) -> Tensor:
@@ -141,7 +142,7 @@ class Fitting:
         random = lesson.generator(self.rows.device)
         observer.history.scaling.load_state_dict(self.model.sensor_scaling.state_dict())
         spread = self.model.sensor_scaling.spread
-        windows = self.data.windows(config.history + self.hardware.delay, config.history - 1)
+        windows = self.data.windows(config.history + self.hardware.transit, config.history - 1)
         observer.network.solve(
             seen(windows), self.latents[windows[:, -1]], weights=self.weights[windows[:, -1]]
         )

@@ -134,6 +134,9 @@ class Arithmetic:
     def silu(self, a: Tensor, inplace: bool = False) -> Tensor:
         return self.mul(a, self.sigmoid(a))
 
+    def relu(self, a: Tensor, inplace: bool = False) -> Tensor:
+        return self._program.pointwise(MAXIMUM, a, 0)
+
     def clamp(self, a: Tensor, low: Any, high: Any) -> Tensor:
         flipped = self.mul(self._program.pointwise(MAXIMUM, a, low), -1)
         return self.mul(self._program.pointwise(MAXIMUM, flipped, -high), -1)

@@ -24,6 +24,13 @@ def actuate(hardware: Hardware, interval: float, position: Any, command: Any) ->
     return command
 
 
+def delayed(hardware: Hardware, readings: Any) -> Any:
+    """What has arrived, [..., steps, sensors], of [..., steps + transit, sensors]. Arrays or tensors."""
+    steps, share = readings.shape[-2] - hardware.transit, hardware.transit - hardware.delay
+    late = readings[..., :steps, :]
+    return late + (readings[..., 1 : steps + 1, :] - late) * share if share else late
+
+
 class ImperfectHardware(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np.ndarray]):
     """Adds noise, dead sensors and delay to observations, and lag and a rate limit to actions."""
 
@@ -35,7 +42,7 @@ class ImperfectHardware(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np
 
     def reset(self, **arguments: Any) -> tuple[np.ndarray, dict[str, Any]]:
         observation, info = self.env.reset(**arguments)
-        self._in_transit: deque[np.ndarray] = deque(maxlen=self._hardware.delay + 1)
+        self._in_transit: deque[np.ndarray] = deque(maxlen=self._hardware.transit + 1)
         self._position = self.env.get_wrapper_attr("held")
         return self._sense(observation), info
 
@@ -49,8 +56,8 @@ class ImperfectHardware(gymnasium.Wrapper[np.ndarray, np.ndarray, np.ndarray, np
         reading, signals = np.split(observation, [len(self._system.sensors)])
         reading = reading + self._noise * self.np_random.standard_normal(reading.shape)
         reading[list(self._hardware.dead)] = 0
-        self._in_transit.append(reading.astype(np.float32))
-        return np.concatenate([self._in_transit[0], signals])
+        self._in_transit.extend([reading] * (1 if self._in_transit else self._hardware.transit + 1))
+        return np.concatenate([delayed(self._hardware, np.array(self._in_transit, np.float32))[0], signals])
 
 
 def with_hardware(env: Env, hardware: Hardware) -> Env:

@@ -101,7 +101,7 @@ def test_the_hardware_acts_inside_the_surrogate(fitted):
     first = system.reset(5, torch.Generator())
     start, state = first.loop, system.advance(first, torch.ones(system.members, 5, 1)).loop
     assert not state.readings[..., 1].any()
-    assert torch.equal(state.seen[0][..., -1, :], start.readings[..., -2, :])
+    assert torch.equal(system.seen(state)[0][..., -1, :], start.readings[..., -2, :])
     torch.testing.assert_close(state.ramp[..., 1], (state.ramp[..., 0] + 0.2).clamp(max=1))
 
 

@@ -62,7 +62,7 @@ def test_a_closed_loop(fitted, hardware):
     )
 
     def step(state, outside):
-        loop = system.step(Loop(*state), controller(*Loop(*state).seen), outside)
+        loop = system.step(Loop(*state), controller(*system.seen(Loop(*state))), outside)
         return loop, (loop.latent, loop.ramp)
 
     start = system.reset(5, torch.Generator().manual_seed(0))
