@@ -55,6 +55,7 @@ class Case:
         write_interval: float = FOREVER,
         text: bool = False,
         substeps: int = 1,
+        earlier: int = 1,
     ) -> None:
         """Make `work` a coupled case that starts from the time folder `state`, or else the case's own."""
 
@@ -67,7 +68,7 @@ class Case:
         if state:
             shutil.copytree(state, work / state.name)
         if self.additions:
-            self._add_draft(work, state and work / state.name)
+            self._add_draft(work, work / state.name if state and earlier == 1 else None)
         if text:
             (work / dictionaries.RECORDS).mkdir()
         write_files(
@@ -81,8 +82,10 @@ class Case:
         # OpenFOAM lengthens the names of times as rounding errors grow, and finds one only at its own length.
         if (digits := len((state.name if state else self.survey.start).replace(".", "").lstrip("-0"))) > 11:
             controls += f"timePrecision {digits};\n"
-        if state and substeps > 1:
-            controls += shorten_steps(work / state.name, self.survey, flow.control_interval, substeps)
+        if state and max(substeps, earlier) > 1:
+            controls += shorten_steps(
+                work / state.name, self.survey, flow.control_interval, substeps, earlier
+            )
         append(work / "system/controlDict", controls)
 
     def _add_draft(self, work: Path, state: Path | None) -> None:

@@ -23,11 +23,14 @@ def forget_last_step(state: Path) -> None:
         path.unlink()
 
 
-def shorten_steps(state: Path, survey: Survey, interval: float, substeps: int) -> str:
-    """Returns entries for controlDict. `state` is the staged time folder, which may be changed."""
+def shorten_steps(state: Path, survey: Survey, interval: float, substeps: int, earlier: int) -> str:
+    """Returns entries for controlDict. `state` is the staged time folder, which may be changed.
+
+    `earlier` is the factor by which the step that led to it was divided.
+    """
     if survey.program == "pimpleFoam":
         # Only an adaptive solver knows that the step before was longer, as second-order schemes need to.
-        step = interval / math.ceil(interval / last_step(state) - 1e-6) / substeps
+        step = interval / math.ceil(interval / (earlier * last_step(state)) - 1e-6) / substeps
         courant = survey.max_courant / substeps if survey.adaptive else 1e15
         return f"adjustTimeStep yes; maxCo {courant!r}; maxDeltaT {step!r};\n"
     forget_last_step(state)

@@ -47,9 +47,12 @@ def round_jobs(
     duration = STAYING * duration if brief else duration + holding_time(simulator) * refining
     duration = max(duration, simulator.live.spec.control_interval)
     for index in range(config.episodes * len(simulator.lives)):
-        start = last[index] if last and simulator.run.load(last)[index].handed_on else None
+        before = simulator.run.load(last)[index] if last else None
+        start = last[index] if before and before.handed_on else None
         job = simulator.training_job(stage, index, policy(noise, explored, start), duration, start)
-        jobs.append(job.changed(hands_on=simulator.live.goes_on))
+        # A flow that needed a shorter step would most likely diverge again without it.
+        substeps = before.substeps if before and start else 1
+        jobs.append(job.changed(hands_on=simulator.live.goes_on, substeps=substeps))
     if simulator.has_steady_start and not (staying or refining or (progress and progress.way > CLOSE)):
         gentle = policy(config.exploration / 2, HOLDING_EXPLORED, STEADY)
         jobs.append(simulator.training_job(stage, len(jobs), gentle, holding_time(simulator), STEADY))

@@ -4,7 +4,7 @@ import logging
 import math
 import re
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -110,13 +110,23 @@ def _search(own: FlowSystem, candidates: list[Draft], path: Path) -> None:
     log.info("Trying cheaper solver settings to learn on (once)")
     reference, found, gain = _stretch(own, None), None, 1.0
     each = time = 2 * own.spec.time_scale
+
+    @cache
+    def survives(draft: Draft | None) -> bool:
+        nonlocal time
+        time += own.spec.time_scale
+        return _stretch(own, draft, full=True) is not None
+
+    def bears_as_much(draft: Draft) -> bool:
+        return survives(draft) or not survives(None)
+
     for draft in candidates if reference else ():
         time += each
         if not (reference and (stretch := _stretch(own, draft))):
             continue
         if (gain := reference.seconds / stretch.seconds) < PAYS:
             break
-        if stretch.agrees_with(reference) and (developed := _develop(own, draft)):
+        if stretch.agrees_with(reference) and bears_as_much(draft) and (developed := _develop(own, draft)):
             if _same_cycle(developed, own.developed.spin_up):
                 found = draft
                 break
@@ -143,8 +153,8 @@ def _same_cycle(draft: SpinUp, own: SpinUp) -> bool:
     )
 
 
-def _stretch(own: FlowSystem, draft: Draft | None) -> Stretch | None:
-    """None if the solver cannot take it."""
+def _stretch(own: FlowSystem, draft: Draft | None, full: bool = False) -> Stretch | None:
+    """None if the solver cannot take it. With `full` it is one period of the actuators' whole range."""
     flow, developed, steps = own.flow, own.developed, own.spec.steps_in(1)
     if draft:
         developed = replace(developed, case=developed.case.drafted(draft, flow.control_interval))
@@ -154,11 +164,12 @@ def _stretch(own: FlowSystem, draft: Draft | None) -> Stretch | None:
     waves = np.sin(
         2 * np.pi * (np.arange(1, steps + 1)[:, None] / steps + np.arange(len(sizes)) / len(sizes))
     )
+    actions = waves * list(map(flow.limit_of, leaders)) if full else np.vstack([0 * waves, waves * sizes])
     with scratch_folder() as work:
         developed.stage(work, flow, own.developed.state(0))
         try:
             with Bridge(openfoam(), work, flow, survey, flow.control_interval, sampling=False) as solver:
-                forces = [solver.advance(row).quantities[:2] for row in np.vstack([0 * waves, waves * sizes])]
+                forces = [solver.advance(row).quantities[:2] for row in actions]
         except SolverError as error:
             if not error.is_numerical:
                 raise

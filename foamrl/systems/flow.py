@@ -29,7 +29,7 @@ from foamrl.systems.spec import Action, Grid, Spec
 VALIDATION_STARTS = (2, 14, 22, 6, 30, 18, 10, 26)
 TRAINING_STARTS = tuple(start for start in range(STARTS) if start not in VALIDATION_STARTS)
 KEPT_FOLDERS = 80
-LAST_ACTION = "action.npy"
+LAST_ACTION, SUBSTEPS = "action.npy", "substeps"
 # With what they need of `foam`, the code that makes an episode.
 CODE = (
     "systems/flow.py",
@@ -111,10 +111,10 @@ class FlowEnv(LiveEnv):
 
     def begin(self, options: dict[str, Any]) -> Measurement:
         start = options.pop("start", self._live.training_start(self.np_random))
-        self.held = self.system.rest
+        self.held, earlier = self.system.rest, 1
         if isinstance(start, Path) and not options:
             state, self.start = next(filter(is_state, start.iterdir())), END_OF + start.name
-            self.held = np.load(start / LAST_ACTION)
+            self.held, earlier = np.load(start / LAST_ACTION), int((start / SUBSTEPS).read_text())
         elif start == STEADY and self._live.steady_state and not options:
             state, self.start = self._live.steady_state, STEADY_START
         elif start in range(STARTS) and not options:
@@ -131,7 +131,13 @@ class FlowEnv(LiveEnv):
         write_interval = math.ceil(self.steps / KEPT_FOLDERS) * flow.control_interval if keep else FOREVER
         with naming_full_disk(self._work):
             self._live.developed.stage(
-                self._work, flow, state, write_interval=write_interval, text=keep, substeps=self._substeps
+                self._work,
+                flow,
+                state,
+                write_interval=write_interval,
+                text=keep,
+                substeps=self._substeps,
+                earlier=earlier,
             )
             self.solver = Bridge(
                 openfoam(),
@@ -159,6 +165,7 @@ class FlowEnv(LiveEnv):
         with atomic(folder) as draft:
             shutil.copytree(end, draft / end.name)
             np.save(draft / LAST_ACTION, action)
+            (draft / SUBSTEPS).write_text(str(self._substeps))
 
     def abort(self) -> None:
         if solver := self.solver:

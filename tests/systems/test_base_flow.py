@@ -9,6 +9,8 @@ import foamrl
 from foamrl.config import Objective
 from foamrl.control.controller import Controller, ControllerLayout
 from foamrl.execution.preparation import measure
+from foamrl.foam.folders import is_state
+from foamrl.foam.substeps import last_step
 from foamrl.systems.environments import open_system
 from foamrl.systems.mirror import mirrored
 from foamrl.systems.rollout import Playback, rollout
@@ -96,3 +98,16 @@ def test_a_mirrored_episode_is_what_the_solver_gives_for_the_mirrored_actions(sq
 
 def test_sensors_without_twins_leave_the_mirror_unused(square):
     assert examined(foamrl.load_experiment(square, {"system.probes": [[2, 0.5]]}), 80).spec.mirror is None
+
+
+def test_shorter_steps_do_not_compound_from_episode_to_episode(coarse, tmp_path):
+    live, start, drags = open_system(coarse.system), 0, []
+    for number, substeps in enumerate((2, 2, 1)):
+        with live.environment(Objective(), 3, substeps=substeps) as env:
+            env.hands_on = True
+            episode = rollout(env, Playback(np.zeros((3, 1))), options={"start": start})
+            env.save_end(start := tmp_path / str(number), episode.actions[-1])
+        drags += list(episode.quantity("cd"))
+        (state,) = filter(is_state, start.iterdir())
+        assert last_step(state) == pytest.approx(coarse.system.time_step / substeps)
+    assert drags == pytest.approx(play(live, np.zeros((9, 1)), 0).quantity("cd"), abs=0.01)

@@ -105,3 +105,14 @@ def test_burgers_is_learned_without_openfoam(cli, tmp_path, monkeypatch):
     assert results["controlled"]["return"] > -13
     assert results["uncontrolled"]["return"] == pytest.approx(-43, abs=0.5)
     assert not (tmp_path / "cache").exists()
+
+
+def test_part_of_a_step_of_delay_interpolates_the_readings():
+    def readings(delay):
+        env = foamrl.make_env("burgers", {"hardware.delay": delay}, sensors=4)
+        return np.array([env.reset(seed=0)[0], *(env.step(np.ones(2))[0] for _ in range(5))])[:, :4]
+
+    true = readings(0)
+    assert readings(1.25) == pytest.approx(
+        0.75 * true[[0, 0, 1, 2, 3, 4]] + 0.25 * true[[0, 0, 0, 1, 2, 3]], abs=1e-6
+    )
