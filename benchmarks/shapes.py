@@ -68,7 +68,10 @@ def authors_own():
 
 def closed():
     """Every boundary has a prescribed velocity."""
-    files = added(cylinder(), U, "boundaryField { outlet { $inlet; } }")
+    profile = '{ type expression; expression "vector(6*pos().y()*(0.41 - pos().y())/sqr(0.41), 0, 0)"; }'
+    files = added(
+        cylinder(), U, f"boundaryField {{ outlet {{ type uniformFixedValue; uniformValue {profile} }} }}"
+    )
     files = added(files, "0/p", "boundaryField { outlet { type zeroGradient; } }")
     return added(files, "system/fvSolution", "PIMPLE { pRefCell 0; pRefValue 0; }")
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from foamrl.cli.terminal import Number, Set, overrides, progress_bars, say, show
+from foamrl.cli.terminal import Experiment, Number, Seed, Set, overrides, progress_bars, say, show
 from foamrl.report import summary
 
 app = typer.Typer()
@@ -23,6 +23,22 @@ def init(
 
     path = write_proposal(case, out)
     say(f"Wrote {path}. Check its actuators, sensors and reference values, then: foamrl run {path}")
+
+
+@app.command()
+def excite(
+    experiment: Experiment,
+    out: Annotated[Path, typer.Option(help="The table to write.")] = Path("excitation.csv"),
+    duration: Annotated[float | None, typer.Option(help="In seconds. The default is 90 periods.")] = None,
+    seed: Seed = None,
+    sets: Set = None,
+) -> None:
+    """Propose the actions to play on a rig while you record."""
+    from foamrl.commands.excitation import write_excitation
+    from foamrl.commands.settings import resolve
+
+    length = write_excitation(resolve(experiment, None, seed, overrides(sets), False)[0], out, duration)
+    say(f"Wrote {out}: {length:g} s. Ramp the actuators from row to row, and log them with the sensors.")
 
 
 @app.command()

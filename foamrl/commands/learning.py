@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.progress import Progress
 
 from foamrl.commands.estimate import estimate
+from foamrl.commands.excitation import what_to_record
 from foamrl.commands.judging import conclude, validate_and_adopt
 from foamrl.commands.settings import FIT_KEYS, TRAIN_KEYS, Overrides, resolve, stored_experiment
 from foamrl.config import Experiment, Source, load_experiment
@@ -46,7 +47,10 @@ def run(
         if isinstance(settings.system, Recordings):
             settings, data = collection.import_recordings(work, settings, objective)
             (keep := _keeper(work, settings))(data, None)
-            return _leave_unvalidated(work, settings, rounds.learn_offline(work, data, settings, keep))
+            results = _leave_unvalidated(work, settings, rounds.learn_offline(work, data, settings, keep))
+            if results["controller"]:
+                log.info(what_to_record(work.load(data.episodes), results["surrogate_errors"]))
+            return results
         with learned(work, settings, objective) as (simulator, record):
             if record.policy is None:
                 return _leave_unvalidated(work, simulator.experiment, record)

@@ -61,14 +61,14 @@ def plan_sweep(
 
 
 def is_trade_off(runs: dict[Path, Experiment]) -> bool:
-    """Whether the runs are of one live system and differ in their objective alone, so that they share data."""
+    """Whether the runs are of one live system and differ in their objective alone."""
     first, *others = runs.values()
     alike = all(other.model_copy(update={"objective": first.objective}) == first for other in others)
     return bool(others) and alike and not isinstance(first.system, Recordings)
 
 
 def run_trade_off(runs: dict[Path, Experiment], progress: Progress | None = None) -> Path:
-    """Learns beside the runs' folders, with rounds for the least weights. Returns the figure."""
+    """The rounds are for the least weights. Returns the figure."""
     from foamrl.report.choices import trade_off
     from foamrl.report.style import DPI
     from foamrl.stages.machine import repeatable_torch

@@ -18,9 +18,11 @@ def correlated_noise(random: np.random.Generator, spec: Spec, steps: int) -> np.
     return noise
 
 
-def excitation(random: np.random.Generator, spec: Spec, steps: int, offset: float = 0.3) -> np.ndarray:
+def excitation(
+    random: np.random.Generator, spec: Spec, steps: int, offset: float = 0.3, bursts: tuple[float, ...] = ()
+) -> np.ndarray:
     """[steps, actions]: bursts of sinusoids near the system's frequency, steady offsets and noise."""
-    length, slowest, fastest, noise = VARIED if spec.base else USUAL
+    length, slowest, fastest, noise = bursts or (VARIED if spec.base else USUAL)
     periods = np.arange(1, steps + 1) * spec.control_interval / spec.time_scale
     burst = (periods // length).astype(int)
 

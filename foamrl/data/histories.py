@@ -20,5 +20,7 @@ def write_histories(episode: Episode, path: Path) -> None:
     """A row for each state. Its action is the value that the actuator has reached by then."""
     spec = episode.spec
     values = spec.physical(episode.known[:, : len(spec.actions)])
-    names = ["time", *spec.sensors, *(action.name for action in spec.actions), *spec.quantities]
+    # An import orders the sensors by their names.
+    sensors = (f"s{index} {name}" for index, name in enumerate(spec.sensors))
+    names = ["time", *sensors, *(action.name for action in spec.actions), *spec.quantities]
     write_table(path, names, np.column_stack([episode.time, episode.sensors, values, episode.quantities]))

@@ -20,7 +20,7 @@ from foamrl.data.soundness import check_drag, check_moved
 from foamrl.data.sources import Source, open_source
 from foamrl.errors import InputError
 from foamrl.systems.episode import ARRAYS, Episode
-from foamrl.systems.spec import Action, Spec
+from foamrl.systems.spec import Action, BaseFlow, Spec
 
 __all__ = ["check_drag", "episode_key", "read_action_table", "read_recordings"]
 
@@ -129,7 +129,11 @@ def _episode(path: Path, config: Recordings) -> Episode:
             [mean_before(columns[n], times, interval) if n in means else columns[n].at(times) for n in names]
         )
 
+    measured = table(quantities)
+    # Nothing but its mean forces is known of the flow. With those it is learned as a live one is.
+    is_wake = {"cd", "cl"} <= set(config.quantities)
     spec = Spec(
+        base=BaseFlow(time=0, shedding=(tuple(measured.mean(0).tolist()),)) if is_wake else None,
         sensors=tuple(sensors),
         actions=tuple(
             Action(name=name, unit="", low=low, high=high) for name, (low, high) in config.actions.items()
@@ -146,7 +150,7 @@ def _episode(path: Path, config: Recordings) -> Episode:
         time=interval * np.arange(steps + 1),
         sensors=table(sensors).astype(np.float32),
         fields=snapshots.at(times).astype(np.float32) if snapshots else np.zeros((steps + 1, 0), np.float32),
-        quantities=table(quantities),
+        quantities=measured,
         actions=actions_of([columns[name] for name in actions], spec, times, config.held),
         ending="end of the data",
     )

@@ -67,7 +67,13 @@ def fit(
     estimator = config.reward == "field" or ("estimator" in blocks and not warm)
     if estimator and spec.field is None:
         raise InputError("The CNN-MLP estimator needs snapshots, and this system has no field.")
-    layout = SurrogateLayout(spec=spec, config=config, estimator=estimator, ranges=ranges_of(episodes))
+    layout = SurrogateLayout(
+        spec=spec,
+        config=config,
+        estimator=estimator,
+        ranges=ranges_of(episodes),
+        informed=not spec.field and config.embedding > 1,
+    )
     surrogate = Surrogate(layout, seed_of(experiment.seed, "fit")).to(device_of(experiment))
     old = load_surrogate(run, start, experiment) if start else None
     if afresh := old is None or not shares_blocks(old.layout, layout):

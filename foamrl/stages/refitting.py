@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from foamrl.config import Experiment
+from foamrl.config.system import Recordings
 from foamrl.control.gradient import learns_observer
-from foamrl.runs.records import Data, SurrogateRecord
+from foamrl.runs.policies import Feedback
+from foamrl.runs.records import Data, SurrogateRecord, settings_of
 from foamrl.runs.writing import OpenRun
 from foamrl.stages.fit import assessed, fit
 from foamrl.stages.progress import refines
@@ -48,6 +50,24 @@ def policy_lesson(simulator: Simulator, data: Data) -> tuple[bool, Lesson]:
     if not refines(simulator, data.rounds):
         return True, LASTING
     return (True, REFINED) if refines(simulator, data.rounds[:-1]) else (False, RENEWED)
+
+
+def predecessor(run: OpenRun, data: Data, experiment: Experiment) -> Feedback | None:
+    """The run's latest controller from only some of these logs, with the same settings.
+
+    The other logs may have been recorded under it, and a surrogate is best for a policy near that one.
+    """
+    if not (
+        isinstance(experiment.system, Recordings)
+        and learns_observer(experiment.surrogate.observer, experiment.agent)
+    ):
+        return None
+    settings = settings_of(experiment, "surrogate", "agent", "objective", "hardware", "seed")
+    for record in map(run.controller, reversed(run.numbers)):
+        alike = all(record.experiment[name] == section for name, section in settings.items())
+        if alike and isinstance(record.policy, Feedback) and set(record.data.episodes) < set(data.episodes):
+            return record.policy
+    return None
 
 
 def keeps_cae(simulator: Simulator) -> bool:

@@ -13,7 +13,7 @@ from foamrl.stages.deployment import holding_time, round_jobs
 from foamrl.stages.fit import fit
 from foamrl.stages.judging import Forecast, judge_round
 from foamrl.stages.progress import Progress, progress_of, refines
-from foamrl.stages.refitting import LAST, efforts_of, keeps_cae, policy_lesson, refit
+from foamrl.stages.refitting import LAST, LASTING, efforts_of, keeps_cae, policy_lesson, predecessor, refit
 from foamrl.stages.simulator import Simulator
 from foamrl.stages.stopping import best_round, meets_goal, out_of_patience, rounds_left
 from foamrl.stages.train import train
@@ -31,7 +31,8 @@ def learn_offline(run: OpenRun, data: Data, experiment: Experiment, keep: Keep) 
     keep(data, surrogate := refit(run, data, experiment))
     if not run.load(data.episodes[:1])[0].spec.actions:
         return run.describe(None, "", experiment, data, surrogate)
-    controller = train(run, surrogate.file, data, experiment)
+    previous = predecessor(run, data, experiment)
+    controller = train(run, surrogate.file, data, experiment, previous, LASTING if previous else Lesson())
     return run.describe(controller, experiment.agent.learner, experiment, data, surrogate)
 
 
@@ -162,7 +163,10 @@ class _Rounds:
         return "the real flow was still, and near the steady flow" * met
 
     def out_of_patience(self) -> str:
-        ended = self._config.keep == "best" and out_of_patience(self._played, self._config.patience)
+        """Refining starts the controller again, and so gets its own."""
+        refining, simulator, rounds = self._refining, self._simulator, self.data.rounds
+        alike = [entry for entry in self._played if refines(simulator, rounds[: entry.number]) == refining]
+        ended = self._config.keep == "best" and out_of_patience(alike, self._config.patience)
         return f"{self._config.patience} more rounds had brought hardly a better controller" * ended
 
     def _best(self) -> Round:

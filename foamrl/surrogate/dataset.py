@@ -92,8 +92,10 @@ class Dataset:
         embedding: int = 1,
         units: np.ndarray | float = 1.0,
         ranges: Mapping[str, tuple[float, float]] = {},
+        informed: bool = False,
     ) -> Self:
-        """Without a field, the last `embedding` readings of each sensor stand in for the snapshot.
+        """Without a field, the last `embedding` readings of each sensor stand in for the snapshot, and
+        if `informed` those of the quantities and actions too.
 
         What is known at each step is divided by `units`.
         """
@@ -101,13 +103,15 @@ class Dataset:
         def rows(arrays: list[np.ndarray]) -> Tensor:
             return torch.from_numpy(np.concatenate(arrays, dtype=np.float32)).to(device)
 
+        def histories(episode: Episode) -> np.ndarray:
+            more = (episode.quantities, episode.known[:, : len(episode.spec.actions)]) if informed else ()
+            padded = np.pad(
+                np.hstack([episode.sensors, *more], dtype=np.float32), ((past, 0), (0, 0)), "edge"
+            )
+            return sliding_window_view(padded, embedding, 0)
+
         past = 0 if episodes[0].spec.field else embedding - 1
-        fields = [
-            episode.fields
-            if episode.spec.field
-            else sliding_window_view(np.pad(episode.sensors, ((past, 0), (0, 0)), "edge"), embedding, 0)
-            for episode in episodes
-        ]
+        fields = [episode.fields if episode.spec.field else histories(episode) for episode in episodes]
         known = [episode.known / units for episode in episodes]
         ramps, steps = list[np.ndarray](), list[Tensor]()
         for episode, now, earlier in zip(episodes, known, [known[0], *known], strict=False):

@@ -35,8 +35,9 @@ def relative_weights(surrogate: Surrogate, data: Dataset) -> Tensor:
     A controller ends by holding a flow whose motion is a small part of the shedding's.
     """
     now, following = data.windows(2).T
+    channels = slice(2 if surrogate.spec.field else None)
     moved = surrogate.chunked(
-        lambda a, b: (data.fields[a] - data.fields[b])[:, :2].flatten(1).norm(dim=1), now, following
+        lambda a, b: (data.fields[a] - data.fields[b])[:, channels].flatten(1).norm(dim=1), now, following
     )
     speed = torch.zeros_like(data.time)
     speed[now], speed[following] = moved, moved

@@ -35,12 +35,18 @@ class SurrogateLayout(BaseModel, frozen=True):
     """Whether there is a CNN-MLP."""
     ranges: Ranges = {}
     """The parameters that vary in the data. The latent state ends with them, and the dynamics hold them."""
+    informed: bool = False
+    """Whether the history that stands in for a snapshot has the quantities and actions too.
+
+    What an actuator has done takes some steps to reach the sensors, so those alone do not give the state.
+    """
 
     @property
     def grid(self) -> Grid:
         """Of the snapshots, or of the sensor history that stands in for them."""
-        steps = self.config.embedding
-        return self.spec.field or Grid(channels=self.spec.sensors, shape=(steps,), extent=((1 - steps, 0),))
+        spec, steps = self.spec, self.config.embedding
+        more = (*spec.quantities, *(each.name for each in spec.actions)) if self.informed else ()
+        return spec.field or Grid(channels=(*spec.sensors, *more), shape=(steps,), extent=((1 - steps, 0),))
 
     @property
     def values(self) -> int:
@@ -93,7 +99,12 @@ class Surrogate(nn.Module):
 
     def dataset(self, episodes: Sequence[Episode]) -> Dataset:
         return Dataset.of(
-            episodes, self.device, self.config.embedding, self.spec.known_units, self.layout.ranges
+            episodes,
+            self.device,
+            self.config.embedding,
+            self.spec.known_units,
+            self.layout.ranges,
+            self.layout.informed,
         )
 
     def chunked(self, network: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
