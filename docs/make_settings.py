@@ -1,5 +1,6 @@
 """Write the tables at the end of experiment.md from the schema: `python docs/make_settings.py`."""
 
+import re
 from pathlib import Path
 
 import tomli_w
@@ -20,6 +21,11 @@ SYSTEMS = {
     "A Gymnasium environment": (Environment, ()),
     "Recorded data": (Recordings, ()),
 }
+# Of the networks' own sections, only the keys that users change are listed.
+NETWORKS = re.compile(r"(surrogate|agent)\.\w+\.")
+CHANGED = re.compile(
+    r"surrogate\.(observer\.(history|probes|noise|dropout)|dynamics\.(kind|physics))|.*td3\.real"
+)
 
 
 def written(value):
@@ -36,11 +42,15 @@ def table(title, model, prefix="", inherited=()):
         top = key.removeprefix(prefix).partition(".")[0]
         if top in (*inherited, "system") or (model is Recordings and key.startswith("system.snapshot.")):
             continue
-        if section_of(field) and not field.description:
+        if (section_of(field) and not field.description) or (
+            NETWORKS.match(key) and not CHANGED.fullmatch(key)
+        ):
             continue
-        default = "required" if field.is_required() else f"`{written(field.default)}`" if shown(field) else ""
-        rows += f"| `{key}` | {default} | {field.description or meaning(model, key.removeprefix(prefix))} |\n"
-    return f"\n### {title}\n\n| Key | Default | Meaning |\n|---|---|---|\n{rows}"
+        default = (
+            " (required)" if field.is_required() else f": `{written(field.default)}`" if shown(field) else ""
+        )
+        rows += f"| `{key}`{default} | {field.description or meaning(model, key.removeprefix(prefix))} |\n"
+    return f"\n### {title}\n\n| Key and default | Meaning |\n|---|---|\n{rows}"
 
 
 def shown(field):

@@ -49,8 +49,10 @@ def choose_sensors(
         raise InputError(f"--among takes {', '.join(AMONG)}, not {among!r}.")
     if not (record.surrogate and isinstance(record.policy, Feedback)):
         raise InputError(f"That controller was not learned in a surrogate of {folder}.")
-    if among != "own" and not (isinstance(flow := experiment.system, Flow) and not flow.averaged):
-        raise InputError("Only a live flow whose readings are not averaged can be given new sensors.")
+    flow = experiment.system
+    plain = isinstance(flow, Flow) and not flow.averaged and flow.snapshot.planes == flow.segments == 1
+    if among != "own" and not plain:
+        raise InputError("New sensors need a live flow with one plane, one segment and no averaged readings.")
     places, own = _places(run, record, among), run.load(record.data.episodes[:1])[0].spec.sensors
     offered = virtual_sensors.thinned(places) if places else range(len(own))
     if not 1 <= count <= (most := min(len(offered), MOST_CHOSEN)):

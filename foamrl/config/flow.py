@@ -106,6 +106,8 @@ class Flow(System):
     """A list of tables: more sensors, which come after the probes."""
     averaged: bool = False
     """Whether each sensor reads its mean over the last control interval, as through an averaging filter."""
+    segments: int = Field(default=1, ge=1, le=64)
+    """Alike parts of the span that share one policy. Sensors and actuators are listed part by part."""
     forces: dict[Word, tuple[Patch, ...]] = Field(default={})
     """More sets of patches by name. Each gives the quantities `NAME_cd` and `NAME_cl`."""
     spin_up: Positive = 300
@@ -228,6 +230,20 @@ class Flow(System):
                 raise ValueError(f"actuators: {name!r} follows another, so neither can be balanced")
             elif actuator.limit:
                 raise ValueError(f"actuators: {name!r} follows another, so it takes a gain and no limit")
+        return self
+
+    @model_validator(mode="after")
+    def _segments_are_alike(self) -> Self:
+        def flat(at: tuple[float, ...]) -> list[float]:
+            return [at[axis] for axis in self.snapshot.axes] if len(at) == 3 else list(at)
+
+        rows: list[list[object]] = [[flat(at) for at in group.at] for group in self.sensor_groups]
+        rows.append([(a.kind, self.limit_of(a), a.profile) for a in self.leaders.values()])
+        if any(row != row[: len(row) // self.segments] * self.segments for row in rows):
+            raise ValueError(
+                f"segments: each list of sensors, and that of the actuators, must be {self.segments} runs "
+                "that differ only along the span"
+            )
         return self
 
 

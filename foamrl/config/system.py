@@ -27,6 +27,8 @@ class Snapshot(Section):
     """The plane of the window, and of positions that have two coordinates."""
     at: float | None = None
     """The plane's third coordinate, m. The default is the middle of the mesh."""
+    planes: int = Field(default=1, ge=1, le=64)
+    """With more than one, a live flow is sampled in the middle of as many equal slabs of the mesh."""
 
     @property
     def axes(self) -> tuple[int, int]:
@@ -34,8 +36,8 @@ class Snapshot(Section):
 
     @property
     def size(self) -> int:
-        """Bytes of one snapshot: three channels of float32."""
-        return 3 * 4 * self.points[0] * self.points[1]
+        """Bytes of one snapshot: three channels of float32 for each plane."""
+        return 3 * 4 * self.planes * self.points[0] * self.points[1]
 
     @model_validator(mode="after")
     def _edges_rise(self) -> Self:
@@ -174,4 +176,6 @@ class Recordings(System):
     def _ranges_rise(self) -> Self:
         if wrong := [name for name, (low, high) in self.actions.items() if low >= high]:
             raise ValueError(f"actions: the range of {wrong[0]!r} must go from low to high")
+        if self.snapshot and self.snapshot.planes > 1:
+            raise ValueError("snapshot.planes: recorded data are read on one plane")
         return self

@@ -32,6 +32,8 @@ class ControllerLayout(BaseModel, frozen=True):
     """The share of each actuator's range, from its rest, that the controller uses. Empty means all."""
     symmetric: bool = False
     """Whether it answers mirrored readings with the mirrored action."""
+    shared: bool = False
+    """Whether every segment of the spec's row follows one policy, from its own point of view."""
 
 
 def policy_input(observer: Observer, readings: Tensor, known: Tensor) -> Tensor:
@@ -87,16 +89,26 @@ class Controller(nn.Module):
         return policy_input(self.observer, readings, known)
 
     def forward(self, readings: Tensor, known: Tensor) -> Tensor:
-        if self.layout.symmetric:
-            both = (
-                torch.stack([readings, readings @ self.sensor_image]),
-                torch.stack([known, known @ self.action_image]),
+        if self.layout.shared and (row := self.spec.row):
+            views = self._unbounded(
+                torch.stack([readings[..., list(order)] for order in row.sensors]),
+                torch.stack([known[..., list(order)] for order in row.actions]),
             )
-            direct, image = self.policy(self.observe(*both))
-            action = (direct + image @ self.action_image) / 2
+            pairs = zip(views, np.argsort(row.actions).tolist(), strict=True)
+            action = torch.stack([view[..., back] for view, back in pairs]).mean(0)
         else:
-            action = self.policy(self.observe(readings, known))
+            action = self._unbounded(readings, known)
         return self.within_reach(action.tanh() if self.layout.squash else action.clamp(-1, 1))
+
+    def _unbounded(self, readings: Tensor, known: Tensor) -> Tensor:
+        if not self.layout.symmetric:
+            return self.policy(self.observe(readings, known))
+        both = (
+            torch.stack([readings, readings @ self.sensor_image]),
+            torch.stack([known, known @ self.action_image]),
+        )
+        direct, image = self.policy(self.observe(*both))
+        return (direct + image @ self.action_image) / 2
 
     def within_reach(self, action: Tensor) -> Tensor:
         return self.rest.lerp(action, self.reach) if self.layout.reach else action

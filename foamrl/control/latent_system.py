@@ -79,6 +79,7 @@ class LatentSystem:
         self.window = max(self._objective.window, self._guidance.window)
         """Steps of quantities that a reward looks back on."""
         whole = not (observer.probes or self._hardware.dead)
+        self.shared = bool(self.spec.row and whole)
         self.symmetric = bool(
             self.spec.mirror and whole and not self._objective.function and "cl" not in self._objective.linear
         )

@@ -40,6 +40,7 @@ def train_controller(
         activation="relu" if agent.learner == "td3" else agent.gradient.activation,
         reach=reach,
         symmetric=system.symmetric and agent.learner == "gradient",
+        shared=system.shared and agent.learner == "gradient",
     )
     controller = Controller(layout, lesson.seed).to(surrogate.device)
     controller.observer.load_state_dict(surrogate.observer.state_dict())

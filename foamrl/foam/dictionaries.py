@@ -51,6 +51,17 @@ def grid_points(window: Snapshot) -> np.ndarray:
     return np.stack([x.ravel(), y.ravel()], 1)
 
 
+def _snapshot_points(window: Snapshot, survey: Survey) -> np.ndarray:
+    """[planes * ny * nx, 3]"""
+    (across,), points = {0, 1, 2} - set(window.axes), in_space(grid_points(window), window, survey)
+    if window.planes == 1:
+        return points
+    low, high = np.array(survey.box)[:, across]
+    points = np.tile(points, (window.planes, 1, 1))
+    points[..., across] = low + (high - low) * (np.arange(window.planes)[:, None] + 0.5) / window.planes
+    return points.reshape(-1, 3)
+
+
 def _points(points: Sequence[Sequence[float]] | np.ndarray, flow: Flow, survey: Survey) -> str:
     return f"({' '.join(map(vector, in_space(points, flow.snapshot, survey)))})"
 
@@ -197,9 +208,8 @@ def bridge(flow: Flow, survey: Survey, interval: float, sampling: bool, held: li
                 f"s{index} {{ fields ({group.field}); {wall} averaged {int(flow.averaged)}; "
                 f"points {_points(group.at, flow, survey)}; }}\n"
             )
-        samples += (
-            f"snapshot {{ fields (U p); points {_points(grid_points(flow.snapshot), flow, survey)}; }}\n"
-        )
+        points = _points(_snapshot_points(flow.snapshot, survey), flow, survey)
+        samples += f"snapshot {{ fields (U p); points {points}; }}\n"
     return (
         f"foamrl\n{{\ntype foamrlBridge; interval {interval!r}; records {RECORDS};\n"
         f"held ({' '.join(map(repr, held))});\n"

@@ -27,7 +27,7 @@ class Reading:
     """As in the flow's `quantity_names`. Power is over that of a unit Cd at the reference velocity."""
     sensors: np.ndarray
     snapshot: np.ndarray
-    """[3, ny, nx]: the velocity in the plane and p, zero outside the mesh. Empty if nothing is sampled."""
+    """[3 * planes, ny, nx]: the velocity in the plane and p, zero outside the mesh. Empty if not sampled."""
 
 
 class Decoder:
@@ -41,7 +41,7 @@ class Decoder:
         loads = HEAD + LOAD_VALUES * (1 + len(flow.forces))
         self._ends = [HEAD, loads, loads + len(POWERS) * len(flow.actuators)]
         self.inside = np.zeros((0, 0), bool)
-        """[ny, nx]: which points of the snapshot lie in the mesh."""
+        """[ny, nx]: which points of the snapshot's first plane lie in the mesh."""
         if not len(layout):
             return
         for index, group in enumerate(flow.sensor_groups):
@@ -61,7 +61,7 @@ class Decoder:
                 first = self._sampled + "xyz".index(part) * count
                 self._rows += range(first, first + count)
             self._sampled += components * count
-        self.inside = layout[:-1].astype(bool).reshape(flow.snapshot.points[::-1])
+        self.inside = layout[:-1].astype(bool).reshape(-1, *flow.snapshot.points[::-1])[0]
         if not self.inside.any():
             raise InputError("system.snapshot: the window lies outside the mesh.")
 
@@ -78,7 +78,7 @@ class Decoder:
         coefficients = (loads[:, :3] @ self._directions).ravel() / unit
         # An actuator that the flow drives pays nothing back to the others.
         power = powers[np.arange(count), self._powers].clip(0).sum() / (unit * body.velocity)
-        grids = samples[self._sampled :].reshape(4, *self.inside.shape)
+        grids = samples[self._sampled :].reshape(4, flow.snapshot.planes, *self.inside.shape)
         return Reading(
             time=float(values[0]),
             top_speed=float(values[1]),
@@ -87,5 +87,5 @@ class Decoder:
             body_velocity=loads[0, 3:],
             quantities=np.insert(coefficients, 2, power),
             sensors=samples[self._rows].astype(np.float32),
-            snapshot=grids[[*flow.snapshot.axes, 3]].astype(np.float32),
+            snapshot=np.concatenate(grids[[*flow.snapshot.axes, 3]].swapaxes(0, 1), dtype=np.float32),
         )

@@ -23,7 +23,7 @@ from foamrl.foam.installation import openfoam
 from foamrl.storage import atomic, key_of, naming_full_disk, scratch_folder
 from foamrl.systems.episode import END_OF, STEADY_START
 from foamrl.systems.live import STEADY, LiveEnv, LiveSystem, Measurement
-from foamrl.systems.spec import Action, Grid, Spec
+from foamrl.systems.spec import Action, Grid, Row, Spec
 
 # Phases of one shedding period. Validation starts are ordered so that the first few lie far apart.
 VALIDATION_STARTS = (2, 14, 22, 6, 30, 18, 10, 26)
@@ -61,7 +61,7 @@ class FlowSystem(LiveSystem):
         settings = self.flow.model_dump(exclude={"stall_seconds", "folder", "mesh", "draft"})
         self.key, self.code = key_of(settings, self.developed.case.key), digest_of_code(*CODE)
         self.solver, self.spin_up_time = survey.program, self.developed.spin_up.simulated_time
-        places = flow.sensor_places
+        places, runs = flow.sensor_places, [len(g.at) for g in flow.sensor_groups for _ in g.parts]
         self.spec = Spec(
             sensors=tuple(f"{name}({', '.join(f'{x:g}' for x in at)})" for name, at in places),
             actions=tuple(
@@ -74,6 +74,7 @@ class FlowSystem(LiveSystem):
             control_interval=interval,
             time_scale=period,
             averaged=flow.averaged,
+            row=Row.of(flow.segments, runs, len(flow.leaders)) if flow.segments > 1 else None,
             draft=str(draft or ""),
             positions=in_space([at for _, at in places], window, survey)[:, window.axes].tolist(),
         )

@@ -15,8 +15,8 @@ CHANNEL_SIGNS = np.array([1, -1, 1], np.float32)[:, None, None]
 
 
 def reflect(fields: np.ndarray) -> np.ndarray:
-    """[..., 3, ny, nx] of u, v and p."""
-    return fields[..., ::-1, :] * CHANNEL_SIGNS
+    """[..., 3 * planes, ny, nx] of u, v and p."""
+    return fields[..., ::-1, :] * np.tile(CHANNEL_SIGNS, (fields.shape[-3] // 3, 1, 1))
 
 
 def find_mirror(

@@ -39,7 +39,8 @@ class Grid(BaseModel, frozen=True):
     def of(cls, window: Snapshot) -> Self:
         """Of a flow's snapshots."""
         shape, extent = window.points[::-1], (window.y, window.x)
-        return cls(channels=FLOW_CHANNELS, shape=shape, extent=extent, plane=window.plane)
+        channels = tuple(f"{name}{plane or ''}" for plane in range(window.planes) for name in FLOW_CHANNELS)
+        return cls(channels=channels, shape=shape, extent=extent, plane=window.plane)
 
     @property
     def coordinates(self) -> list[np.ndarray]:
@@ -62,6 +63,26 @@ class Mirror(BaseModel, frozen=True):
     sensors: Reflection
     actions: Reflection
     quantities: Reflection
+
+
+class Row(BaseModel, frozen=True):
+    """Alike segments of a span. Each order lists the values as they are seen from one of the segments."""
+
+    sensors: tuple[tuple[int, ...], ...]
+    actions: tuple[tuple[int, ...], ...]
+
+    @classmethod
+    def of(cls, segments: int, groups: list[int], actions: int) -> Self:
+        """`groups` has the length of each run of sensors that goes along the span."""
+
+        def orders(sizes: list[int]) -> tuple[tuple[int, ...], ...]:
+            runs = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+            return tuple(
+                tuple(np.concatenate([np.roll(run, -k * len(run) // segments) for run in runs]).tolist())
+                for k in range(segments)
+            )
+
+        return cls(sensors=orders(groups), actions=orders([actions]))
 
 
 class BaseFlow(BaseModel, frozen=True):
@@ -96,6 +117,7 @@ class Spec(BaseModel, frozen=True):
     spread: tuple[float, ...] = ()
     """Each sensor's standard deviation without control, where it has been measured."""
     base: BaseFlow | None = None
+    row: Row | None = None
     draft: str = ""
     """What a flow was simulated on, if not on the case's own mesh and settings."""
 
