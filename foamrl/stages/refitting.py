@@ -24,6 +24,9 @@ LASTING = Lesson(effort=0.6)
 # Refining starts the controller again, since it has kept some fault. From then on it only improves that one.
 RENEWED = Lesson(effort=2, foresight=1.7, refining=True)
 REFINED = replace(RENEWED, effort=1, pace=0.6)
+# Without a steady flow to hold, signals are not faint and the sensor head's errors are large. Guarding
+# against those would only make the controller timid.
+THOROUGH = Lesson(effort=1.5)
 # The training after the last round has the best surrogate, so it looks further ahead. No real episode
 # checks it, so it takes small steps. Turned steps suit it, but not a policy that is still far from good.
 LAST = Lesson(effort=3, pace=0.4, foresight=2.0, turned=True)
@@ -49,6 +52,8 @@ def policy_lesson(simulator: Simulator, data: Data) -> tuple[bool, Lesson]:
         return False, Lesson()
     if not refines(simulator, data.rounds):
         return True, LASTING
+    if not simulator.has_steady_start:
+        return True, THOROUGH
     return (True, REFINED) if refines(simulator, data.rounds[:-1]) else (False, RENEWED)
 
 

@@ -163,7 +163,7 @@ class _Rounds:
         return "the real flow was still, and near the steady flow" * met
 
     def out_of_patience(self) -> str:
-        """Refining starts the controller again, and so gets its own."""
+        """Refining trains in another way, and so gets its own."""
         refining, simulator, rounds = self._refining, self._simulator, self.data.rounds
         alike = [entry for entry in self._played if refines(simulator, rounds[: entry.number]) == refining]
         ended = self._config.keep == "best" and out_of_patience(alike, self._config.patience)
