@@ -85,8 +85,9 @@ def exports():
     own = episode(controller, experiment.validation.span / live.spec.time_scale, 2)
     errors = np.interp(times[-1] - own.duration + own.time[1:], times, cd) - own.quantity("cd")
     print(
-        f"C: {time} microseconds a step, {1e6 * seconds(lambda: controller.act(reading)) / time:.0f} times as "
-        f"fast as Python. The case's Cd is off by {abs(errors.mean()):.1e}, at most {abs(errors).max():.1e}"
+        f"C: {time} microseconds a step, {1e6 * seconds(lambda: controller.act(reading)) / time:.0f} "
+        f"times as fast as Python. The case's Cd is off by {abs(errors.mean()):.1e}, "
+        f"at most {abs(errors).max():.1e}"
     )
 
 
