@@ -21,6 +21,6 @@ def test_long_work_notes_the_time_left_in_a_file_once_a_minute(tmp_path, monkeyp
 def test_an_estimate_counts_learning_and_validation_and_says_what_shortens_a_long_run():
     settings = {"workers": 1, "rounds.budget": 10, "validation": {"episodes": 2, "duration": 5}}
     experiment = foamrl.load_experiment("cylinder", settings)
-    quick, slow = (estimate(experiment, 1000, 0.5, seconds) for seconds in (2, 720))
+    quick, slow = (estimate(experiment, 1000, 0.5, seconds, seconds) for seconds in (2, 720))
     assert "Expect 60 s" in quick and "Expect 6 h" in slow
     assert "system.ranks" in slow and "system.ranks" not in quick

@@ -93,9 +93,6 @@ class ForeignEnv(LiveEnv):
             raise DivergedError(
                 f"The environment gave values that are not finite at step {self._time + 1:g}."
             )
-        if not self._time:
-            # A reset has no reward, so a sliding mean starts from the first one.
-            self._recent.extend([quantities] * self.objective.window)
         self._time += 1
         return Measurement(self._time, np.ravel(observation), NO_FIELD, quantities, terminated, truncated)
 

@@ -79,7 +79,9 @@ class LiveEnv(gymnasium.Env[np.ndarray, np.ndarray], ABC):
         action = checked_action(action, self._middle.shape)
         now = self.advance(self._middle + self._reach * action)
         self._taken += 1
-        self._recent.append(now.quantities)
+        # Where a reset has no quantities, a sliding mean starts from the first step's.
+        unknown = np.isnan(self._recent[-1]).all()
+        self._recent.extend([now.quantities] * (self.objective.window if unknown else 1))
         value = float(reward(self.objective, self.system.quantities, np.array(self._recent), action))
         observation, info = self._observe(now)
         return observation, value, now.terminated, now.truncated or self._taken >= self.steps, info

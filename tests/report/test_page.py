@@ -10,7 +10,7 @@ from foamrl.commands import judging
 
 FLOW_FIGURES = {
     "histories", "wakes", "pressure-statistics", "pressure-evolution", "lift-spectra",
-    "learning", "rollout", "sensors"
+    "learning", "rollout", "sensors", "response"
 }  # fmt: skip
 
 
