@@ -1,5 +1,7 @@
 """The commands around runs: starting from a case, comparing, studying, exporting and checking."""
 
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated
 
@@ -105,6 +107,22 @@ def list_experiments() -> None:
 
     for name, path in builtin_experiments().items():
         say(f"{name}: {path.read_text().splitlines()[0].removeprefix('# ')}")
+
+
+@app.command()
+def settings(
+    words: Annotated[
+        list[str] | None, typer.Argument(help="List only those that mention all of these.")
+    ] = None,
+) -> None:
+    """List the settings of an experiment, with their defaults and meanings."""
+    from foamrl.config.reference import settings_about
+
+    for group, members in groupby(settings_about(words or []), attrgetter("group")):
+        say(f"# {group}")
+        for setting in members:
+            say(f"{setting.key} = {setting.default}" if setting.default else setting.key)
+            say(f"    {setting.meaning}")
 
 
 @app.command()

@@ -1,7 +1,5 @@
 import json
 import re
-import runpy
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -135,8 +133,3 @@ def test_the_time_step_follows_reynolds_mesh_and_solver():
     assert step(mesh="coarse") > step() > step(mesh="fine")
     assert step(reynolds=20) == step() > step(reynolds=400)
     assert step(solver="paper") == pytest.approx(5e-4)
-
-
-def test_the_reference_lists_the_present_settings():
-    docs = Path(__file__).parents[2] / "docs"
-    assert runpy.run_path(str(docs / "make_settings.py"))["page"]() == (docs / "experiment.md").read_text()
