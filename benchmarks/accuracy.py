@@ -29,9 +29,3 @@ print("| Case | Mean Cd | Cl RMS | Strouhal |")
 for name in ("square", "square-long", "pinball"):
     found = develop(openfoam(), foamrl.load_experiment(name).system).spin_up
     print(f"| {name} | {found.cd_mean:.3f} | {found.cl_rms:.3f} | {found.strouhal:.4f} |", flush=True)
-
-print("| Mesh of cylinder-jets at Re 250 | Mean Cd | Cl RMS | Strouhal |")
-for mesh in (1, "default", 2):
-    flow = foamrl.load_experiment("cylinder-jets", {"system": {"reynolds": 250, "mesh": mesh}}).system
-    found = develop(openfoam(), flow).spin_up
-    print(f"| {mesh} | {found.cd_mean:.3f} | {found.cl_rms:.3f} | {found.strouhal:.3f} |", flush=True)

@@ -33,10 +33,12 @@ def row(trial):
     except AssertionError as error:
         return [name, seed, str(error).strip().splitlines()[-1]]
     results = json.loads((out / "results.json").read_text())
-    controlled, figures = results.get("controlled", {}), [""] * 5
+    controlled, figures = results.get("controlled", {}), [""] * 7
     if "drag_reduction" in results:
         figures = [f"{results[key]:.2%}" for key in ("drag_reduction", "net_saving")]
         figures.append(f"{results['early']['drag_reduction']:.2%}" if "early" in results else "")
+        before = results["uncontrolled"]["cd_mean"]
+        figures += [f"{results['uncertainty'] / before:.2%}", f"{before:.3f} to {controlled['cd_mean']:.3f}"]
         figures += [f"{controlled[key]:.3f}" for key in ("cl_std", "cl_mean")]
     verdict = results["verdict"] + ", not settled" * ("drag_reduction" in results and not results["settled"])
     used = [f"{results['real_time']:.4g}", f"{results['real_periods']:.0f}", f"{wall:.0f}", f"{memory:.1f}"]
@@ -51,6 +53,8 @@ HEADER = [
     "Drag down",
     "Net saving",
     "First 20",
+    "Uncertainty",
+    "Cd",
     "Cl std",
     "Cl mean",
     "Flow",

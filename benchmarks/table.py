@@ -47,10 +47,16 @@ def commands(work, sets):
         "validate": ["validate", run],
         "report": ["report", run],
         "export --onnx": ["export", run, "--onnx", work / "controller.onnx"],
+        "export --c": ["export", run, "--c", work / "controller.c"],
+        "export --case": ["export", run, "--case", work / "loop"],
+        "export --csv": ["export", run, "--csv", work / "episode.table"],
         "export --paraview": ["export", run, "--paraview", work / "series"],
         "compare": ["compare", run, "--out", work / "figure.png"],
         "status": ["status", run],
         "study": ["study", "reduction", run, "--size", 10],
+        "explain": ["explain", work / "whole"],
+        "sensors": ["sensors", work / "whole", "--count", 2],
+        "sensors --among field": ["sensors", work / "whole", "--count", 2, "--among", "field"],
     }
     times = {name: command(*call)[0] for name, call in calls.items()}
     for index, file in enumerate(RunFolder(run).ledger.data.episodes):
@@ -64,12 +70,15 @@ def commands(work, sets):
         'objective.linear.cd = 1\n[system]\nsources = "*.csv"\ncontrol_interval = 0.04\n'
         'actions.omega = [-1, 1]\nquantities.cd = "cd"'
     )
+    times["excite"] = command(
+        "excite", work / "logs.toml", "--set", "system.period=0.34", "--out", work / "a.table"
+    )[0]
     return times | {"import": command("import", work / "logs.toml", "--out", work / "imported")[0]}
 
 
 def functions(work):
     run, action = work / "run", np.zeros(1, np.float32)
-    controller = foamrl.load_controller(run)
+    controller, episode = foamrl.load_controller(run), foamrl.load_episode(next(run.glob("episodes/*.h5")))
     latent, batch = foamrl.make_latent_env(run), foamrl.make_latent_vec_env(run)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -86,6 +95,7 @@ def functions(work):
             "env.step": lambda: env.step(action),
             "controller.act": lambda: controller.act(feed["observation"]),
             "ONNX step": lambda: session.run(None, feed),
+            "forecast, 25 steps": lambda: foamrl.forecast(run, episode, np.zeros((25, 1))),
             "make_latent_env": lambda: foamrl.make_latent_env(run),
             "latent step": lambda: latent.step(action),
             "latent step of 256": lambda: batch.step(np.zeros((256, 1))),
@@ -116,10 +126,15 @@ with tempfile.TemporaryDirectory() as scratch:
         "import foamrl": python("import foamrl"),
         "foamrl --help": seconds(lambda: command("--help"), 4),
         "foamrl list": seconds(lambda: command("list"), 2),
+        "foamrl settings": seconds(lambda: command("settings"), 2),
         "foamrl doctor": command("doctor")[0],
         "foamrl sweep, 2 small runs": command(
             "sweep", "cylinder", "--quick", "--set", "validation.episodes=1", "--over", "seed=0,1",
             "--out", Path(scratch, "sweep"),
+        )[0],
+        "foamrl sweep, 3 weights": command(
+            "sweep", "cylinder", "--quick", "--set", "validation.episodes=1",
+            "--over", "objective.linear.power=0,10,100", "--out", Path(scratch, "weights"),
         )[0],
         "foamrl init, 12,225 cells": command("init", case, "--out", Path(scratch, "case.toml"))[0],
     }  # fmt: skip
