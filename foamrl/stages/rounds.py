@@ -15,7 +15,7 @@ from foamrl.stages.judging import Forecast, judge_round
 from foamrl.stages.progress import Progress, progress_of, refines
 from foamrl.stages.refitting import LAST, LASTING, efforts_of, keeps_cae, policy_lesson, predecessor, refit
 from foamrl.stages.simulator import Simulator
-from foamrl.stages.stopping import best_round, meets_goal, out_of_patience, rounds_left
+from foamrl.stages.stopping import best_round, meets_goal, out_of_patience, rounds_left, scatter, smoothed
 from foamrl.stages.train import train
 from foamrl.stages.validation import validation_jobs
 from foamrl.surrogate.training import Lesson
@@ -163,7 +163,9 @@ class _Rounds:
         return "the real flow was still, and near the steady flow" * met
 
     def out_of_patience(self) -> str:
-        """Refining trains in another way, and so gets its own."""
+        """Refining trains in another way, and so gets its own. Where scores scatter, the best was luck."""
+        if self._simulator.live.goes_on and scatter(self._played):
+            return ""
         refining, simulator, rounds = self._refining, self._simulator, self.data.rounds
         alike = [entry for entry in self._played if refines(simulator, rounds[: entry.number]) == refining]
         ended = self._config.keep == "best" and out_of_patience(alike, self._config.patience)
@@ -174,9 +176,9 @@ class _Rounds:
             return best_round(self._played)
         with self._run.timed("judge"):
             forecast = self._forecast()
-            return best_round(
-                self._played, [forecast.score(controller) for controller, _ in self._candidates]
-            )
+            forecasts = [forecast.score(controller) for controller, _ in self._candidates]
+        best = best_round(smoothed(self._played) if scatter(self._played) else self._played, forecasts)
+        return self.data.rounds[best.number]
 
     def result(self, why: str, chosen: Round | None = None) -> ControllerRecord:
         run, data, experiment, chosen = self._run, self.data, self._experiment, chosen or self._best()

@@ -8,7 +8,7 @@ from foamrl.config.experiment import Validation
 from foamrl.runs.records import Round
 from foamrl.runs.results import figures_of
 from foamrl.stages.progress import progress_of
-from foamrl.stages.stopping import best_round, out_of_patience
+from foamrl.stages.stopping import best_round, out_of_patience, scatter, smoothed
 from foamrl.systems.episode import SETTLED, TIME_LIMIT, Episode
 from foamrl.systems.settling import Settling
 from foamrl.systems.spec import Action, BaseFlow, Spec
@@ -64,11 +64,26 @@ def test_a_flow_that_needs_refining_has_to_stay_calm():
     assert not dipping.arrived(refining=True) and calm.arrived(refining=True)
 
 
-def test_a_round_that_was_lucky_loses_to_one_that_the_surrogate_trusts():
+def scored(scores):
     same = dict(
         real_time=0, predicted_return=0, real_return=0, steps=1, errors={}, scouting=False, diverged=False
     )
-    rounds = [Round(number=k, score=score, **same) for k, score in enumerate([-2.94, -2.95])]
+    return [Round(number=k, score=score, **same) for k, score in enumerate(scores)]
+
+
+def test_where_scores_scatter_a_good_stretch_beats_one_lucky_round():
+    rounds = scored([-3.3, -2.1, -3.0, -2.8, -3.1, -2.5, -2.3, -2.5, -2.2, -2.4])
+    assert scatter(rounds) and best_round(rounds).number == 1
+    assert best_round(smoothed(rounds)).number > 6
+
+
+def test_one_bad_round_or_a_steady_climb_is_no_scatter():
+    assert not scatter(scored([-2.95, -2.94, -3.4, -2.95, -2.96, -2.94, -2.95]))
+    assert not scatter(scored(np.linspace(-3.2, -2.9, 7)))
+
+
+def test_a_round_that_was_lucky_loses_to_one_that_the_surrogate_trusts():
+    rounds = scored([-2.94, -2.95])
     assert (best_round(rounds).number, best_round(rounds, [-2.99, -2.95]).number) == (0, 1)
 
 
@@ -79,10 +94,7 @@ def test_motion_is_a_share_of_the_uncontrolled_swing():
 
 @pytest.mark.parametrize(("step", "ends"), [(1e-4, True), (0.02, False)])
 def test_gains_too_small_to_matter_do_not_renew_the_patience(step, ends):
-    same = dict(
-        real_time=0, predicted_return=0, real_return=0, steps=1, errors={}, scouting=False, diverged=False
-    )
-    assert out_of_patience([Round(number=k, score=-3 + step * k, **same) for k in range(4)], 3) == ends
+    assert out_of_patience(scored(-3 + step * np.arange(4)), 3) == ends
 
 
 @pytest.mark.parametrize(
