@@ -14,7 +14,7 @@ from foamrl.errors import InputError
 from foamrl.report.summary import NOT_VALIDATED, Results
 from foamrl.runs.records import LEARNING, ControllerRecord
 from foamrl.runs.statistics import episode_figures, gains, judged_steps, pooled
-from foamrl.runs.verdict import judge
+from foamrl.runs.verdict import judge, judge_range
 from foamrl.storage import FORMAT_VERSION, check_format, write_text
 from foamrl.systems.episode import DIVERGED, SETTLED, Episode
 
@@ -102,19 +102,18 @@ def comparison(still: Episodes, controlled: Episodes, objective: Objective, conf
     return {"validated": True, **sides, **gains(*sides.values()), **judge(*sides.values())}
 
 
-def across_range(
-    still: Episodes, controlled: Episodes, objective: Objective, config: Validation
-) -> list[Results]:
-    """A comparison for each value of the parameters."""
+def across_range(still: Episodes, controlled: Episodes, objective: Objective, config: Validation) -> Results:
+    """A comparison for each value of the parameters, and the verdict of them all."""
 
     def at(values: dict[str, float], episodes: Episodes) -> Episodes:
         return {file: episode for file, episode in episodes.items() if episode.spec.parameters == values}
 
     each = {str(e.spec.parameters): e.spec.parameters for e in still.values()}.values()
-    return [
+    compared = [
         {"parameters": values, **comparison(at(values, still), at(values, controlled), objective, config)}
         for values in each
     ]
+    return {"range": compared, **judge_range(compared)}
 
 
 def early_gain(still: Episodes, controlled: Episodes, duration: float) -> Results:

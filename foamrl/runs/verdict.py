@@ -33,13 +33,23 @@ def judge(still: Side, controlled: Side) -> dict[str, Any]:
         6 * _column(still, "reward_scatter").mean(),
     )
     return {
-        "verdict": BETTER if gain > uncertainty else WORSE if gain < -uncertainty else NO_GAIN,
+        "verdict": _verdict(gain, uncertainty),
         "judged_by": measure,
         "gain": gain,
         "uncertainty": uncertainty,
         "settled": all(_settled(side, tolerance) for side in (still, controlled)),
         "worsened": _worsened(still, controlled),
     }
+
+
+def judge_range(each: list[dict[str, Any]]) -> dict[str, Any]:
+    """From the judgements at a range's values. That their gains differ is no uncertainty."""
+    gain, uncertainty = (float(np.mean([one[key] for one in each])) for key in ("gain", "uncertainty"))
+    return {"verdict": _verdict(gain, uncertainty), "uncertainty": uncertainty}
+
+
+def _verdict(gain: float, uncertainty: float) -> str:
+    return BETTER if gain > uncertainty else WORSE if gain < -uncertainty else NO_GAIN
 
 
 def _column(side: Side, name: str) -> np.ndarray:

@@ -101,7 +101,7 @@ def validate(simulator: Simulator, number: int, keep_case: bool = False) -> Resu
         if isinstance(flow := experiment.system, Flow):
             results |= early_gain(still, controlled, EARLY * flow.body.length / flow.body.velocity)
         if len(simulator.owns) > 1:
-            results["range"] = across_range(still, controlled, experiment.objective, config)
+            results |= across_range(still, controlled, experiment.objective, config)
         results["rivals"] = _rivals(simulator, results)
     base = next((e.spec.base for e in run.load(record.data.episodes) if not e.spec.draft), None)
     same_system = not any(key.startswith("system") for key in results["changes"])

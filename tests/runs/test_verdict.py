@@ -10,6 +10,7 @@ from foamrl.config import Objective
 from foamrl.config.experiment import Validation
 from foamrl.report.verdict import sentences
 from foamrl.runs.results import comparison
+from foamrl.runs.verdict import judge_range
 from foamrl.systems.episode import Episode
 from foamrl.systems.spec import Action, Spec
 
@@ -90,3 +91,9 @@ def test_chance_in_a_chaotic_flow_is_seldom_called_a_gain_and_a_real_gain_is_fou
     assert Counter(results["verdict"] for results in trials)["no gain"] >= 92
     assert sum(results["settled"] for results in trials) >= 70
     assert all(judged(side(3), side(2.3))["verdict"] == "better" for _ in range(10))
+
+
+def test_gains_that_differ_across_a_range_are_still_sure():
+    each = [{"gain": gain, "uncertainty": 0.01} for gain in (0.05, 0.1, 0.3, 2)]
+    assert judge_range(each) == {"verdict": "better", "uncertainty": pytest.approx(0.01)}
+    assert judge_range([{**one, "uncertainty": 1} for one in each])["verdict"] == "no gain"
