@@ -13,7 +13,7 @@ from matplotlib.image import AxesImage
 from PIL import Image, ImageDraw, ImageFont
 
 from foamrl.report.style import WIDTH, Sides, label, panels, plain
-from foamrl.systems.episode import Episode
+from foamrl.systems.episode import SETTLED, Episode
 from foamrl.systems.spec import Grid
 
 DIVERGING, RISING = (colormaps[name].with_extremes(bad="0.3") for name in ("RdBu_r", "viridis"))
@@ -31,6 +31,19 @@ def _snapshots(episode: Episode, rows: Sequence[int] | np.ndarray) -> np.ndarray
     """NaN outside the mesh, where every channel is zero."""
     fields = episode.fields[np.minimum(rows, episode.steps)]
     return np.where(fields.any(1, keepdims=True), fields, np.nan)
+
+
+def _longest(sides: Sides) -> Episode:
+    return max(sides.values(), key=lambda episode: episode.steps)
+
+
+def _looped(episode: Episode, rows: np.ndarray) -> np.ndarray:
+    """Beyond the end of an episode that had settled, its last period repeats."""
+    if episode.ending != SETTLED:
+        return rows
+    period = episode.spec.time_scale / episode.spec.control_interval
+    back = period * np.ceil((rows - episode.steps).clip(0) / period)
+    return (rows - back).round().clip(0).astype(int)
 
 
 def _limit(values: np.ndarray, share: float = 99) -> float:
@@ -114,15 +127,15 @@ def pressure_statistics(sides: Sides, window: int) -> Figure:
 
 def pressure_evolution(sides: Sides) -> Figure:
     """At moments that crowd towards the start, where the flow changes most (the paper's Fig. 18)."""
-    first = next(iter(sides.values()))
-    grid, rows = _grid(first), (first.steps * np.linspace(0, 1, MOMENTS) ** 2).round().astype(int)
+    longest = _longest(sides)
+    grid, rows = _grid(longest), (longest.steps * np.linspace(0, 1, MOMENTS) ** 2).round().astype(int)
     figure, axes = _panels(grid, MOMENTS, len(sides))
-    pictures = np.array([_snapshots(episode, rows)[:, -1] for episode in sides.values()])
+    pictures = np.array([_snapshots(episode, _looped(episode, rows))[:, -1] for episode in sides.values()])
     limit = _limit(pictures)
     for (row, column), panel in np.ndenumerate(axes):
         image = show(panel, grid, pictures[column, row], -limit, limit)
     for panel, row in zip(axes[:, 0], rows, strict=True):
-        panel.set_ylabel(f"t = {first.time[row]:.3g} s\n{grid.plane[1]}, m")
+        panel.set_ylabel(f"t = {longest.time[row]:.3g} s\n{grid.plane[1]}, m")
     figure.colorbar(image, ax=axes, label=_pressure_label(grid), shrink=0.6)
     _titles(axes, sides)
     return figure
@@ -136,9 +149,9 @@ def _vorticity(episode: Episode, rows: np.ndarray) -> np.ndarray:
 
 def wakes(sides: Sides) -> bytes:
     """The vorticity of each side as an animated WebP. The axes are drawn once, and the frames pasted in."""
-    first = next(iter(sides.values()))
-    grid, rows = _grid(first), np.arange(0, first.steps + 1, math.ceil(first.steps / FRAMES))
-    movies = [_vorticity(episode, rows) for episode in sides.values()]
+    longest = _longest(sides)
+    grid, rows = _grid(longest), np.arange(0, longest.steps + 1, math.ceil(longest.steps / FRAMES))
+    movies = [_vorticity(episode, _looped(episode, rows)) for episode in sides.values()]
     limit = _limit(movies[0][::10], 96)
     figure, axes = _panels(grid, 1, len(sides))
     images = [
@@ -160,7 +173,7 @@ def wakes(sides: Sides) -> bytes:
                 (right - left, top - bottom), Image.Resampling.BILINEAR
             )
             frame.paste(picture, (left, frame.height - top))
-        clock = f"t = {first.time[row]:.3g} {first.spec.time_unit}"
+        clock = f"t = {longest.time[row]:.3g} {longest.spec.time_unit}"
         ImageDraw.Draw(frame).text((4, frame.height - 4), clock, "black", font, "ld")
     film = io.BytesIO()
     quickly = {"quality": 70, "method": 0}
