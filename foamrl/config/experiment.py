@@ -127,8 +127,8 @@ class Experiment(Section):
     """Local solvers that run at once. Zero means as many as fill the cores."""
     retries: int = Field(default=2, ge=0, le=10)
     """How often an episode is tried again after its solver or job has died."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where networks are trained. `auto` takes CUDA where there is any."""
+    device: Literal["auto", "cpu", "cuda"] = "cpu"
+    """Where networks are trained. Only the CPU has fused rollouts. `auto` takes CUDA where there is any."""
     threads: int = Field(default=1, ge=1, le=1024)
     """CPU threads for training. The default networks are too small to gain from more."""
     system: AnySystem
