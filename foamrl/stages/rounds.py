@@ -15,7 +15,7 @@ from foamrl.stages.judging import Forecast, judge_round
 from foamrl.stages.progress import Progress, progress_of, refines
 from foamrl.stages.refitting import LAST, LASTING, efforts_of, keeps_cae, policy_lesson, predecessor, refit
 from foamrl.stages.simulator import Simulator
-from foamrl.stages.stopping import best_round, meets_goal, out_of_patience, rounds_left, scatter, smoothed
+from foamrl.stages.stopping import best_round, meets_goal, out_of_patience, rounds_left, scatter
 from foamrl.stages.train import train
 from foamrl.stages.validation import validation_jobs
 from foamrl.surrogate.training import Lesson
@@ -177,8 +177,7 @@ class _Rounds:
         with self._run.timed("judge"):
             forecast = self._forecast()
             forecasts = [forecast.score(controller) for controller, _ in self._candidates]
-        best = best_round(smoothed(self._played) if scatter(self._played) else self._played, forecasts)
-        return self.data.rounds[best.number]
+        return best_round(self._played, forecasts)
 
     def result(self, why: str, chosen: Round | None = None) -> ControllerRecord:
         run, data, experiment, chosen = self._run, self.data, self._experiment, chosen or self._best()

@@ -1,7 +1,6 @@
 """When the rounds end, and which of them gives the controller."""
 
 from collections.abc import Sequence
-from statistics import fmean
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from foamrl.systems.episode import Episode
 WORTHWHILE = 3e-3
 # Scores scatter if, over this many rounds, they usually differ from the last by this share of their size.
 RECENT, SCATTER = 7, 0.03
-# The rounds on each side whose controllers are near enough to stand in for a round's own.
-NEIGHBOURS = 2
 
 
 def check_budget(experiment: Experiment) -> None:
@@ -47,16 +44,6 @@ def scatter(rounds: Sequence[Round]) -> bool:
     """Whether one episode says little of its controller, as in a flow that never settles."""
     scores = [entry.score for entry in rounds if not entry.diverged][-RECENT:]
     return len(scores) == RECENT and bool(np.median(abs(np.diff(scores))) > SCATTER * abs(np.median(scores)))
-
-
-def smoothed(rounds: Sequence[Round]) -> list[Round]:
-    """With the mean score of each round and its neighbours, whose controllers descend from each other."""
-
-    def around(entry: Round) -> float:
-        near = (other for other in rounds if abs(other.number - entry.number) <= NEIGHBOURS)
-        return fmean(other.score for other in near if other is entry or not other.diverged)
-
-    return [entry.model_copy(update={"score": around(entry)}) for entry in rounds]
 
 
 def best_round(rounds: Sequence[Round], forecasts: Sequence[float] = ()) -> Round:

@@ -8,7 +8,7 @@ from foamrl.config.experiment import Validation
 from foamrl.runs.records import Round
 from foamrl.runs.results import figures_of
 from foamrl.stages.progress import progress_of
-from foamrl.stages.stopping import best_round, out_of_patience, scatter, smoothed
+from foamrl.stages.stopping import best_round, out_of_patience, scatter
 from foamrl.systems.episode import SETTLED, TIME_LIMIT, Episode
 from foamrl.systems.settling import Settling
 from foamrl.systems.spec import Action, BaseFlow, Spec
@@ -71,13 +71,8 @@ def scored(scores):
     return [Round(number=k, score=score, **same) for k, score in enumerate(scores)]
 
 
-def test_where_scores_scatter_a_good_stretch_beats_one_lucky_round():
-    rounds = scored([-3.3, -2.1, -3.0, -2.8, -3.1, -2.5, -2.3, -2.5, -2.2, -2.4])
-    assert scatter(rounds) and best_round(rounds).number == 1
-    assert best_round(smoothed(rounds)).number > 6
-
-
-def test_one_bad_round_or_a_steady_climb_is_no_scatter():
+def test_scores_scatter_in_a_wandering_flow_but_not_by_one_bad_round_or_a_steady_climb():
+    assert scatter(scored([-3.3, -2.1, -3.0, -2.8, -3.1, -2.5, -2.3, -2.5, -2.2, -2.4]))
     assert not scatter(scored([-2.95, -2.94, -3.4, -2.95, -2.96, -2.94, -2.95]))
     assert not scatter(scored(np.linspace(-3.2, -2.9, 7)))
 
