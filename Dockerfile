@@ -1,16 +1,16 @@
 # check=skip=FromPlatformFlagConstDisallowed
 
-# Any Debian or Ubuntu whose python3 is 3.11 or later.
-ARG BASE=debian:bookworm-slim
+# Any Debian or Ubuntu whose python3 is 3.14, with venv.
+ARG BASE=python:3.14-slim-bookworm
 # conda-forge builds OpenFOAM for x86-64 alone, so other machines emulate it.
 FROM --platform=linux/amd64 ${BASE}
 
 # Files that uid 1000 writes belong to the first user of most hosts. Ubuntu has a user of its own with that id.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        ca-certificates passwd python3 python3-venv util-linux \
+        ca-certificates passwd util-linux \
     && rm -rf /var/lib/apt/lists/* \
-    && python3 -c 'import sys; sys.version_info >= (3, 11) or sys.exit("The base needs Python 3.11 or later.")' \
+    && python3 -c 'import sys; sys.version_info >= (3, 14) or sys.exit("The base needs Python 3.14.")' \
     && python3 -m venv /opt/foamrl/venv \
     && groupadd --non-unique --gid 1000 foamrl \
     && useradd --non-unique --uid 1000 --gid foamrl --create-home foamrl
@@ -19,10 +19,8 @@ ENV PATH=/opt/foamrl/venv/bin:$PATH FOAMRL_TOOLS=/opt/foamrl/tools PYTHONUNBUFFE
 # For CUDA, name an index that has a CUDA build of torch.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 COPY constraints.txt /opt/foamrl/source/
-# Debian 12's pip discards wheels such as typing_extensions where an index serves their metadata (PEP 658).
 # PyTorch's index has few other packages, in few versions, so all but torch itself come from PyPI.
-RUN pip install --upgrade pip \
-    && pip install --constraint /opt/foamrl/source/constraints.txt --no-deps --index-url "$TORCH_INDEX" torch \
+RUN pip install --constraint /opt/foamrl/source/constraints.txt --no-deps --index-url "$TORCH_INDEX" torch \
     && pip install --constraint /opt/foamrl/source/constraints.txt torch
 
 COPY . /opt/foamrl/source/

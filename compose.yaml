@@ -4,7 +4,7 @@ services:
     build:
       context: .
       args:
-        BASE: ${FOAMRL_BASE:-debian:bookworm-slim}
+        BASE: ${FOAMRL_BASE:-python:3.14-slim-bookworm}
         TORCH_INDEX: ${FOAMRL_TORCH_INDEX:-https://download.pytorch.org/whl/cpu}
     image: foamrl
     # conda-forge builds OpenFOAM for x86-64 alone, so other machines emulate it.

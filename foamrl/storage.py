@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 import platformdirs
 from filelock import FileLock, Timeout
@@ -25,7 +24,6 @@ FORMAT_VERSION = 1
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 # A disk with less than this left is full.
 SPARE_BYTES = 2**18
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def key_of(*inputs: object) -> str:
@@ -150,7 +148,7 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(name, "case")
 
 
-def read_model(path: Path, model: type[Model]) -> Model:
+def read_model[Model: BaseModel](path: Path, model: type[Model]) -> Model:
     try:
         return model.model_validate_json(path.read_bytes())
     except ValidationError as error:

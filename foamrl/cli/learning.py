@@ -232,7 +232,7 @@ def status(folder: Folder) -> None:
         say(part) if isinstance(part, str) else show(part)
 
 
-def _submit(name: str, experiment: "config.Experiment", folder: Path, call: Callable[[], object]) -> None:
+def _submit(name: str, experiment: config.Experiment, folder: Path, call: Callable[[], object]) -> None:
     from foamrl.commands.submission import submit_command
 
     job = submit_command(name, experiment, folder, call)

@@ -13,7 +13,7 @@ def is_of_version_1(folder: Path) -> bool:
     try:
         return json.loads((folder / "run.json").read_bytes())["format_version"] == 1
     # Whoever needs that file names what is wrong with it.
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return False
 
 

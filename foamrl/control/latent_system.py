@@ -46,13 +46,13 @@ class State:
     """Of the data, as if the rollout had followed the recorded flow."""
     faults: SensorFaults
 
-    def continuing(self, other: "State", chosen: Tensor) -> "State":
+    def continuing(self, other: State, chosen: Tensor) -> State:
         """With the `chosen` starts, [starts], replaced by the other's, cut off from their gradients."""
 
         def mixed(ours: Tensor, theirs: Tensor) -> Tensor:
             return torch.where(chosen.view(-1, *[1] * (ours.dim() - 2)), theirs.detach(), ours)
 
-        loop = Loop(*map(mixed, self.loop, other.loop))
+        loop = Loop(*map(mixed, self.loop, other.loop, strict=True))
         return State(loop, mixed(self.time, other.time), mixed(self.row, other.row), self.faults)
 
 

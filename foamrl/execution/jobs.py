@@ -66,7 +66,7 @@ class Job(BaseModel, frozen=True):
         key = key_of(self.model_dump(exclude={"name", "system", "code", "keep_case", "steady_time"}))
         return f"{self.name}-{key}-{self.code[:6]}.h5"
 
-    def changed(self, **changes: object) -> "Job":
+    def changed(self, **changes: object) -> Job:
         return Job.model_validate({**{name: getattr(self, name) for name in Job.model_fields}, **changes})
 
     def is_done(self, folder: Path) -> bool:

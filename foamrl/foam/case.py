@@ -43,7 +43,7 @@ class Case:
     additions: dict[str, str] = field(default_factory=dict)
     """What a draft adds to its files."""
 
-    def drafted(self, draft: Draft, interval: float) -> "Case":
+    def drafted(self, draft: Draft, interval: float) -> Case:
         additions = draft.additions(self.survey, interval)
         return Case(self.folder, draft.survey(self.survey, interval), key_of(self.key, additions), additions)
 

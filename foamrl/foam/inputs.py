@@ -74,7 +74,7 @@ def _content(path: Path, size: int = -1) -> bytes:
     try:
         with gzip.open(path) if packed else path.open("rb") as file:
             return file.read(size)
-    except (EOFError, gzip.BadGzipFile):
+    except EOFError, gzip.BadGzipFile:
         return b""
 
 

@@ -143,7 +143,7 @@ class _Calling:
 
 @dataclass
 class _Exploring:
-    controller: "Controller"
+    controller: Controller
     noise: Playback
 
     def reset(self) -> None:

@@ -49,10 +49,10 @@ class Simulator:
         return self.own.key if len(self.owns) == 1 else key_of([own.key for own in self.owns])
 
     @property
-    def undrafted(self) -> "Simulator":
+    def undrafted(self) -> Simulator:
         return replace(self, lives=self.owns, steady_time=0) if self.live.draft else self
 
-    def measured(self, spare: float) -> "Simulator":
+    def measured(self, spare: float) -> Simulator:
         """With the specs filled in. The search for a steady flow takes a share of the `spare` time."""
         system, steady_time = self.experiment.system, STEADY_SHARE * max(spare, 0)
         # A range has no one steady flow to aim at, so the search gets no time to speak of.

@@ -139,7 +139,8 @@ def _modes(bench: Bench, models: dict[str, Surrogate]) -> tuple[Table, Figure]:
             if mode.ndim == 1:
                 panel.plot(bench.grid.coordinates[0], mode)
             else:
-                show(panel, bench.grid, mode, -abs(mode).max(), abs(mode).max())
+                limit = float(abs(mode).max())
+                show(panel, bench.grid, mode, -limit, limit)
             heading, energy = "" if index else f"{name}\n", values[index] ** 2 / values.square().sum()
             panel.set_title(
                 f"{heading}{index + 1}: {energy:.2%} of the energy",

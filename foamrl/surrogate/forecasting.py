@@ -17,7 +17,7 @@ def _checked(surrogate: Surrogate, actions: object) -> np.ndarray:
     count = len(surrogate.spec.actions)
     try:
         values = np.array(actions, np.float32)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"The actions must be numbers, [steps, {count}].") from None
     values = values[:, None] if values.ndim == 1 else values
     if values.shape[1:] != (count,):

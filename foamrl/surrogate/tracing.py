@@ -20,7 +20,7 @@ REARRANGING = {
 
 
 class Slots(Tensor):
-    program: "Program"
+    program: Program
 
     @classmethod
     def __torch_function__(cls, function: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:

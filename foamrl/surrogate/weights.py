@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
@@ -12,8 +11,6 @@ from torch import Tensor
 
 from foamrl.errors import InputError
 from foamrl.storage import FORMAT_VERSION, atomic, check_format
-
-Layout = TypeVar("Layout", bound=BaseModel)
 
 
 def save_weights(path: Path, layout: BaseModel, tensors: dict[str, Tensor], origin: object) -> None:
@@ -26,7 +23,7 @@ def save_weights(path: Path, layout: BaseModel, tensors: dict[str, Tensor], orig
         draft.write_bytes(save({name: t.cpu().contiguous() for name, t in tensors.items()}, header))
 
 
-def load_weights(path: Path, layout: type[Layout]) -> tuple[Layout, dict[str, Tensor]]:
+def load_weights[Layout: BaseModel](path: Path, layout: type[Layout]) -> tuple[Layout, dict[str, Tensor]]:
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {})["foamrl"])

@@ -10,7 +10,7 @@ from foamrl.errors import InputError
 def checked_array(name: str, given: Any, shape: tuple[int, ...], kind: type) -> np.ndarray:
     try:
         values: np.ndarray = np.asarray(given, kind)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"The {name} must be an array of numbers, not {given!r}.") from None
     if values.shape != shape:
         raise InputError(f"The {name} has shape {values.shape}; it must have shape {shape}.")

@@ -49,7 +49,7 @@ class Stretch:
     seconds: float
     """Of the processor, so that other work on the machine does not count."""
 
-    def agrees_with(self, own: "Stretch") -> bool:
+    def agrees_with(self, own: Stretch) -> bool:
         errors, level = self.forces - own.forces, np.linalg.norm(own.forces.mean(0))
         swing = max(np.linalg.norm(own.forces.std(0)), LEVEL_TOLERANCE * level)
         return bool(

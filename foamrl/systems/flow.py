@@ -85,7 +85,7 @@ class FlowSystem(LiveSystem):
 
     def environment(
         self, objective: Objective, steps: int, keep_case: Path | None = None, substeps: int = 1
-    ) -> "FlowEnv":
+    ) -> FlowEnv:
         return FlowEnv(self, objective, steps, keep_case, substeps)
 
     def training_start(self, random: np.random.Generator) -> float:
