@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.func import jacfwd, jacrev
+from torch.func import jacrev
 
 from foamrl.control.controller import Controller
 from foamrl.control.latent_system import LatentSystem, Loop
@@ -52,7 +52,7 @@ def linearise(system: LatentSystem, controller: Controller, held: Loop, delay: f
         return torch.cat([*(getattr(after, name) for name in PLANT), reading], -1)[:, 0]
 
     loops = []
-    for member, slopes in enumerate(_array(jacfwd(plant)(torch.zeros(count + actions)))):
+    for member, slopes in enumerate(_array(jacrev(plant)(torch.zeros(count + actions)))):
         seen = (part[member, 0] for part in system.seen(held))
         taps, echoes = (_array(part).transpose(1, 0, 2)[::-1] for part in jacrev(controller, (0, 1))(*seen))
         (a, b), (c, d) = (np.hsplit(rows, [count]) for rows in np.vsplit(slopes, [count]))
