@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
+from foamrl.config.cases import BuiltinFlow, OwnFlow
 from foamrl.config.cluster import Slurm
-from foamrl.config.flow import BuiltinFlow, OwnFlow
 from foamrl.config.learning import Agent, Surrogate
 from foamrl.config.objective import Objective
 from foamrl.config.section import Index, NonNegative, Section, Word

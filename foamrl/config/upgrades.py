@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from foamrl.config.flow import LEVEL_REYNOLDS, MESH_LEVELS
+from foamrl.config.cases import LEVEL_REYNOLDS, MESH_LEVELS
 
 REMOVED = ("disagreement", "disturbance", "margin")
 

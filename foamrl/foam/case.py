@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from foamrl.config import BuiltinFlow, Flow, OwnFlow
-from foamrl.config.flow import MESH_LEVELS
+from foamrl.config.cases import MESH_LEVELS
 from foamrl.config.times import Periods
 from foamrl.errors import FoamrlError, InputError
 from foamrl.foam import dictionaries, own_case

@@ -7,22 +7,27 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 from foamrl.errors import InputError
-from foamrl.foam.folders import has, is_case, is_meshed, meshing_script, time_of
+from foamrl.foam.case_files import (
+    DATA,
+    DICTIONARY,
+    SCRIPT,
+    SMALL_FILE_BYTES,
+    content_of,
+    kind_of,
+    located,
+    mentions_in,
+    walk,
+)
+from foamrl.foam.folders import is_case, meshing_script
 from foamrl.foam.installation import FOAM_VARIABLES, VARIABLES_FILE, OpenFoam
-from foamrl.foam.mentions import Mention, Mentions, expansions, in_dictionary, in_script
+from foamrl.foam.mentions import Mention, Mentions, expansions
 from foamrl.storage import key_of
 
 MAX_CASE_BYTES = 50 * 10**9
-# Larger files are known by their size and date.
-SMALL_FILE_BYTES = 2 * 10**6
-# RunFunctions skips a program whose log exists, so logs are left behind too.
-OUTPUTS = re.compile(r"\..*|log(\..*)?|.*\.(log|foam|OpenFOAM|toml)|postProcessing|VTK|dynamicCode|runs|logs")
 # What the cache drops from a copy, at any depth.
 UNCACHED = re.compile(r"\..*|log\..*|postProcessing")
 # These belong to the installation, the shell or the job, and differ between the nodes of one run.
@@ -33,76 +38,6 @@ AMBIENT = re.compile(
 SYSTEM_FOLDERS = ("/dev", "/proc", "/sys", "/bin", "/usr/bin")
 OPTIONAL = ("#sinclude", "#includeIfPresent")
 WRITTEN_FOLDERS = ("directory", "outputDir", "commsDir")
-# How a file is read: by OpenFOAM as a dictionary, by a shell or the like, or as mere data.
-DICTIONARY, SCRIPT, DATA = "dictionary", "script", "data"
-
-
-def _walk(top: Path, start: str | None = None) -> Iterator[Path]:
-    """The files in a folder. Given a case's `start`, those that meshing or solving can need."""
-    decomposed = start and (not is_meshed(top) or not (has(top / start, "U") or start == "0"))
-
-    def wanted(folder: Path, name: str) -> bool:
-        if not start or (
-            folder != top and not (folder.parent == top and folder.name.startswith("processor"))
-        ):
-            return not name.startswith(".")
-        if name.startswith("processor"):
-            return bool(decomposed)
-        return not OUTPUTS.fullmatch(name) and (time_of(name) is None or name in ("0", start))
-
-    for place, folders, files in os.walk(top, followlinks=True):
-        folder = Path(place)
-        # Not links to a folder above, which would never end.
-        above = {parent.resolve() for parent in (folder, *folder.parents)}
-        folders[:] = sorted(n for n in folders if wanted(folder, n) and (folder / n).resolve() not in above)
-        paths = (folder / name for name in sorted(files) if wanted(folder, name))
-        yield from filter(os.path.isfile, paths)
-
-
-def _located(path: Path) -> Path:
-    """As the kernel finds it, for which `..` leaves a linked folder's target. A linked file stays as is."""
-    return (
-        Path(os.path.realpath(path))
-        if os.path.isdir(path)
-        else Path(os.path.realpath(path.parent), path.name)
-    )
-
-
-def _content(path: Path, size: int = -1) -> bytes:
-    with path.open("rb") as file:
-        packed = file.read(2) == b"\x1f\x8b"
-    try:
-        with gzip.open(path) if packed else path.open("rb") as file:
-            return file.read(size)
-    except EOFError, gzip.BadGzipFile:
-        return b""
-
-
-def _kind(path: Path, otherwise: str) -> str:
-    if path.parent.name == "polyMesh" and not path.name.startswith(("boundary", "blockMeshDict")):
-        return DATA
-    head = _content(path, 4096)
-    if re.search(rb"FoamFile\s*\{", head) and not head.startswith(b"#!") and not path.name.startswith("All"):
-        return DICTIONARY
-    return DATA if b"\0" in head or path.stat().st_size > SMALL_FILE_BYTES else otherwise
-
-
-@lru_cache(maxsize=4096)
-def _mentions_in_large(path: Path, stamp: object) -> Mentions:
-    return in_dictionary(_content(path), plain=False)
-
-
-def _mentions(path: Path, kind: str) -> Mentions:
-    if kind == DATA:
-        return Mentions()
-    if kind == SCRIPT:
-        return in_script(_content(path, SMALL_FILE_BYTES))
-    if len(content := _content(path, SMALL_FILE_BYTES + 1)) <= SMALL_FILE_BYTES:
-        return in_dictionary(
-            content, plain=not re.search(rb"format\s+binary", content[:4096]) or content.isascii()
-        )
-    facts = path.stat()
-    return _mentions_in_large(path, (facts.st_size, facts.st_ctime_ns))
 
 
 class Inputs:
@@ -114,7 +49,7 @@ class Inputs:
         installation = {k: v for k, v in foam.environment.items() if k.startswith(FOAM_VARIABLES)}
         self._environment = {**os.environ, **installation, "FOAM_CASENAME": self._case.name}
         self._environment |= dict.fromkeys(("FOAM_CASE", "PWD"), str(self._case))
-        self._own = {path.relative_to(case): _located(path) for path in _walk(case, start)}
+        self._own = {path.relative_to(case): located(path) for path in walk(case, start)}
         """Where each file of the copy comes from."""
         self._names = {source: name for name, source in self._own.items()}
         self._read: dict[Path, dict[str, Mentions]] = {}
@@ -122,7 +57,7 @@ class Inputs:
         self._size = 0
         for name, source in list(self._own.items()):
             settings = len(name.parts) == 2 and re.fullmatch(r"system|constant|0.*", name.parts[0])
-            self._add(source, _kind(source, DICTIONARY if settings else DATA))
+            self._add(source, kind_of(source, DICTIONARY if settings else DATA))
         if self._script:
             self._add(self._case / self._script, SCRIPT)
         # A file may define a variable in a path of a file that was read before it.
@@ -163,7 +98,10 @@ class Inputs:
                 shutil.copyfile(source, target)
                 target.chmod(source.stat().st_mode & 0o777 | 0o600)
             if changes := self._redirected.get(source):
-                content, up = bytearray(_content(source)), os.path.relpath(self._case, self._case_of(source))
+                content, up = (
+                    bytearray(content_of(source)),
+                    os.path.relpath(self._case, self._case_of(source)),
+                )
                 for (first, last), path in sorted(changes.items(), reverse=True):
                     content[first:last] = b'"%s"' % os.fsencode(Path("<case>", up, path))
                 target.write_bytes(gzip.compress(content, 1) if target.suffix == ".gz" else content)
@@ -177,7 +115,7 @@ class Inputs:
             if self._size > MAX_CASE_BYTES:
                 raise InputError(f"The inputs of {self._case} are over 50 GB, the limit for a case.")
         if kind not in self._read.setdefault(file, {}):
-            self._read[file][kind] = _mentions(file, kind)
+            self._read[file][kind] = mentions_in(file, kind)
 
     def _expanded(self, mention: Mention, found: Mentions, kind: str) -> list[str]:
         def values_of(name: str) -> list[str]:
@@ -242,7 +180,7 @@ class Inputs:
 
     def _follow_function(self, name: str) -> None:
         folders = filter(os.path.isdir, self._etc("caseDicts/postProcessing"))
-        if source := next((path for folder in folders for path in _walk(folder) if path.name == name), None):
+        if source := next((path for folder in folders for path in walk(folder) if path.name == name), None):
             self._add(self._own.setdefault(Path("system", name), source), DICTIONARY)
 
     def _follow(self, file: Path, mention: Mention, text: str) -> Path | None:
@@ -251,7 +189,7 @@ class Inputs:
             for variable in ("FOAM_USER_LIBBIN", "FOAM_SITE_LIBBIN"):
                 if os.path.isfile(library := Path(self._environment.get(variable, "/dev/null"), text)):
                     self._add(library, DATA)
-        places = [_located(place) for place in self._places(file, mention.keyword, text)]
+        places = [located(place) for place in self._places(file, mention.keyword, text)]
         if self._alias:
             places = [
                 self._case / p.relative_to(self._alias) if p.is_relative_to(self._alias) else p
@@ -263,7 +201,7 @@ class Inputs:
             for ending in ("", ".gz"):
                 if self._is_input(source := Path(f"{place}{ending}")):
                     included = mention.keyword.startswith("#")
-                    self._add(source, DICTIONARY if included else _kind(source, DATA))
+                    self._add(source, DICTIONARY if included else kind_of(source, DATA))
                     # An EnSight case lists files beside it.
                     if source.suffix == ".case" and not source.is_relative_to(self._case):
                         return self._take_folder(source.parent) / source.name
@@ -308,7 +246,7 @@ class Inputs:
 
     def _take_folder(self, folder: Path) -> Path:
         name = Path("included", key_of(folder))
-        for source in _walk(folder):
+        for source in walk(folder):
             self._add(source, DATA)
             self._own[name / source.relative_to(folder)] = source
         return name
@@ -323,12 +261,12 @@ class Inputs:
                     paths |= {
                         folder / name for folder in folders for name in glob.glob(text, root_dir=folder)
                     }
-                for path in map(_located, filter(os.path.exists, paths)):
+                for path in map(located, filter(os.path.exists, paths)):
                     if mention.keyword == "cd":
                         folders.add(path)
                     elif mention.keyword == "cp" and path.is_dir() and not self._case.is_relative_to(path):
-                        for inner in _walk(path):
-                            self._follow_scripted(_located(inner), DATA)
+                        for inner in walk(path):
+                            self._follow_scripted(located(inner), DATA)
                     else:
                         self._follow_scripted(path, SCRIPT)
 
@@ -343,5 +281,5 @@ class Inputs:
                 return
             self._name_of(path)
         self._add(
-            path, _kind(path, DATA if path.suffix in (".stl", ".obj", ".msh", ".csv", ".dat") else kind)
+            path, kind_of(path, DATA if path.suffix in (".stl", ".obj", ".msh", ".csv", ".dat") else kind)
         )

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from foamrl.errors import InputError, SolverError
 from foamrl.foam import confinement
+from foamrl.foam.case_files import SMALL_FILE_BYTES
 from foamrl.foam.folders import SOLVERS, has_any_mesh
-from foamrl.foam.inputs import SMALL_FILE_BYTES, Inputs
+from foamrl.foam.inputs import Inputs
 from foamrl.foam.installation import SETUP_SECONDS, VARIABLES_FILE, OpenFoam, failure
 from foamrl.storage import scratch_folder
 
