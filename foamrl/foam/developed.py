@@ -218,7 +218,9 @@ def _kick(solver: Bridge, flow: Flow, unit: float) -> None:
     size[np.flatnonzero([a.balanced for a in flow.leaders.values()])[1:]] = 0
     if flow.segments > 1:
         # A kick that is even along the span would leave a 3-D flow 2-D.
-        size *= np.random.default_rng(0).uniform(-1, 1, flow.segments).repeat(len(size) // flow.segments)
+        shares = np.random.default_rng(0).uniform(-1, 1, flow.segments).repeat(len(size) // flow.segments)
+        # A jet's size is a flow rate over the whole span.
+        size *= shares / [flow.segments if a.kind == "jet" else 1 for a in flow.leaders.values()]
     while len(size) and (now := solver.reading.time / unit) < min(KICK_END, flow.spin_up / 2):
         solver.advance(size * math.sin(2 * math.pi * max(now - KICK_START, 0) / TYPICAL_PERIOD))
 
