@@ -163,13 +163,13 @@ class _Rounds:
         return "the real flow was still, and near the steady flow" * met
 
     def out_of_patience(self) -> str:
-        """Refining trains in another way, and so gets its own. Where scores scatter, the best was luck."""
-        if self._simulator.live.goes_on and scatter(self._played):
-            return ""
+        """Refining trains in another way, and so gets its own."""
         refining, simulator, rounds = self._refining, self._simulator, self.data.rounds
         alike = [entry for entry in self._played if refines(simulator, rounds[: entry.number]) == refining]
-        ended = self._config.keep == "best" and out_of_patience(alike, self._config.patience)
-        return f"{self._config.patience} more rounds had brought hardly a better controller" * ended
+        # Where scores scatter, the best was partly luck, and takes longer to beat.
+        patience = self._config.patience * (2 if simulator.live.goes_on and scatter(self._played) else 1)
+        ended = self._config.keep == "best" and out_of_patience(alike, patience)
+        return f"{patience} more rounds had brought hardly a better controller" * ended
 
     def _best(self) -> Round:
         if not (self._simulator.live.goes_on and self._config.keep == "best"):
