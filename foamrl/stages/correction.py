@@ -38,9 +38,9 @@ def corrected(simulator: Simulator, record: ControllerRecord, keep: Keep) -> Con
     if carries_over(promised, kept):
         return record
     log.info("The controller keeps only %.0f%% of its gain on the draft.", 100 * max(kept / promised, 0))
-    with run.timed("set-up"):
-        own = own.measured(experiment.rounds.budget - spent_on_each(own, record.data))
     checked = record.model_copy(update={"data": record.data.model_copy(update={"checks": (check,)})})
+    with run.timed("set-up"):
+        own = own.measured(experiment.rounds.budget - spent_on_each(own, checked.data))
     if better := go_on(own, checked, keep):
         return better
     log.warning("rounds.budget leaves no room to correct it on the case itself. Raise that, and run again.")
