@@ -9,7 +9,7 @@ QUIET_SECONDS = 60
 def in_words(seconds: float) -> str:
     units = {"days": 86400, "h": 3600, "min": 60}
     unit = next((name for name, size in units.items() if seconds >= 1.5 * size), "s")
-    return f"{seconds / units.get(unit, 1):.0f} {unit}"
+    return f"{seconds:.1g} s" if seconds < 1 else f"{seconds / units.get(unit, 1):.0f} {unit}"
 
 
 class Reminder:

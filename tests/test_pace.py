@@ -24,3 +24,7 @@ def test_an_estimate_counts_learning_and_validation_and_says_what_shortens_a_lon
     quick, slow = (estimate(experiment, 1000, 0.5, seconds, seconds) for seconds in (2, 720))
     assert "Expect 60 s" in quick and "Expect 6 h" in slow
     assert "system.ranks" in slow and "system.ranks" not in quick
+
+
+def test_a_time_under_a_second_is_not_called_zero():
+    assert [pace.in_words(seconds) for seconds in (0.23, 0.99, 1.2, 100)] == ["0.2 s", "1 s", "1 s", "2 min"]

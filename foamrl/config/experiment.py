@@ -91,7 +91,7 @@ class Rounds(Section):
     exploration: NonNegative = 0.2
     """Standard deviation of the action noise at the start of each episode."""
     patience: int = Field(default=6, ge=1)
-    """Full rounds with hardly a better controller after which the run stops."""
+    """Full rounds with hardly a better controller after which the run stops. Doubled if scores scatter."""
     goal: dict[str, NonNegative] = Field(default={})
     """Stop when a full round's episodes end with these figures, such as `cl_std`, this near zero."""
 

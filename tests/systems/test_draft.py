@@ -69,6 +69,7 @@ def test_a_slow_case_learns_on_a_draft_and_is_corrected_on_its_own(case, tmp_pat
     assert results["real_time"] - results["draft_time"] == pytest.approx(
         own_time + episodes[-1].spec.base.time
     )
+    assert results["rounds"][-1]["real_time"] == pytest.approx(results["real_time"])
     assert json.loads((tmp_path / "run/results.json").read_text())["draft_time"] > 0
 
 
