@@ -156,11 +156,11 @@ class LatentSystem:
         return signals, alive, error
 
     def step(self, loop: Loop, command: Tensor, outside: Tensors) -> Loop:
-        signals, alive, error = outside
-        before = ramp_end(loop.ramp)
-        position = command = command / self._units
+        signals, alive, error, *more = outside
+        before, command = ramp_end(loop.ramp), command / self._units
+        position = self._driven(loop, command, *more)
         if self._hardware.lag or self._hardware.rate_limit:
-            ends = before[..., : self._actions] * self._units, command * self._units
+            ends = before[..., : self._actions] * self._units, position * self._units
             position = actuate(self._hardware, self.spec.control_interval, *ends) / self._units
         ramp = torch.cat([before, position, signals], -1)
         latent, (output, cell) = self.surrogate.dynamics(loop.latent, ramp, (loop.output, loop.cell))
@@ -173,6 +173,10 @@ class LatentSystem:
             output=output,
             cell=cell,
         )
+
+    def _driven(self, loop: Loop, command: Tensor, *outside: Tensor) -> Tensor:
+        """What reaches the actuators."""
+        return command
 
     def later(self, state: State, loop: Loop, steps: int) -> State:
         return State(loop, state.time + steps * self.spec.control_interval, state.row + steps, state.faults)

@@ -12,6 +12,7 @@ from foamrl.runs.writing import OpenRun
 from foamrl.stages.fit import assessed, fit
 from foamrl.stages.progress import refines
 from foamrl.stages.simulator import Simulator
+from foamrl.stages.train import ALONE, is_logged_wake
 from foamrl.surrogate.blocks import BLOCKS
 from foamrl.surrogate.training import Lesson
 
@@ -57,11 +58,17 @@ def policy_lesson(simulator: Simulator, data: Data) -> tuple[bool, Lesson]:
     return (True, REFINED) if refines(simulator, data.rounds[:-1]) else (False, RENEWED)
 
 
-def predecessor(run: OpenRun, data: Data, experiment: Experiment) -> Feedback | None:
-    """The run's latest controller from only some of these logs, with the same settings.
+def offline_lesson(run: OpenRun, data: Data, experiment: Experiment) -> tuple[Feedback | None, Lesson]:
+    """The controller that training without rounds goes on from, and how it trains."""
+    previous = _predecessor(run, data, experiment)
+    if is_logged_wake(experiment, run.load(data.episodes[:1])[0].spec):
+        # The first controller is timid, and its successors do better without that start.
+        return None, RENEWED if previous else ALONE
+    return previous, LASTING if previous else Lesson()
 
-    The other logs may have been recorded under it, and a surrogate is best for a policy near that one.
-    """
+
+def _predecessor(run: OpenRun, data: Data, experiment: Experiment) -> Feedback | None:
+    """The latest with these settings from only some of these logs. The rest may be of its own trials."""
     if not (
         isinstance(experiment.system, Recordings)
         and learns_observer(experiment.surrogate.observer, experiment.agent)

@@ -13,7 +13,7 @@ from foamrl.stages.deployment import holding_time, round_jobs
 from foamrl.stages.fit import fit
 from foamrl.stages.judging import Forecast, judge_round
 from foamrl.stages.progress import Progress, progress_of, refines
-from foamrl.stages.refitting import LAST, LASTING, efforts_of, keeps_cae, policy_lesson, predecessor, refit
+from foamrl.stages.refitting import LAST, efforts_of, keeps_cae, offline_lesson, policy_lesson, refit
 from foamrl.stages.simulator import Simulator
 from foamrl.stages.stopping import best_round, meets_goal, out_of_patience, rounds_left, scatter
 from foamrl.stages.train import train
@@ -31,8 +31,7 @@ def learn_offline(run: OpenRun, data: Data, experiment: Experiment, keep: Keep) 
     keep(data, surrogate := refit(run, data, experiment))
     if not run.load(data.episodes[:1])[0].spec.actions:
         return run.describe(None, "", experiment, data, surrogate)
-    previous = predecessor(run, data, experiment)
-    controller = train(run, surrogate.file, data, experiment, previous, LASTING if previous else Lesson())
+    controller = train(run, surrogate.file, data, experiment, *offline_lesson(run, data, experiment))
     return run.describe(controller, experiment.agent.learner, experiment, data, surrogate)
 
 

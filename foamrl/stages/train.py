@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from foamrl.config import Experiment
+from foamrl.config.system import Recordings
 from foamrl.control.controller import Controller
+from foamrl.control.doubt import DoubtedSystem
 from foamrl.control.latent_system import LatentSystem
 from foamrl.control.learners import train_controller
 from foamrl.errors import InputError
@@ -20,6 +22,7 @@ from foamrl.stages.holdout import usable_episodes
 from foamrl.stages.machine import machine_of
 from foamrl.storage import code_digest, key_of, seed_of
 from foamrl.surrogate.training import Lesson
+from foamrl.systems.spec import Spec
 
 # A controller that swings between its limits gets about half as much again, and one that stays there more.
 HEADROOM = 1.7
@@ -27,6 +30,10 @@ ORDINARY = Lesson()
 # For a controller that no later round improves.
 ALONE = Lesson(effort=2, foresight=1.7)
 CODE = (*FIT_CODE, "control/*.py", "stages/train.py", "systems/objective.py", "systems/hardware.py")
+
+
+def is_logged_wake(experiment: Experiment, spec: Spec) -> bool:
+    return isinstance(experiment.system, Recordings) and spec.base is not None
 
 
 def _reach(run: OpenRun, data: Data) -> tuple[float, ...]:
@@ -71,7 +78,8 @@ def train(
             if not model.spec.actions:
                 raise InputError("The system has no actuator, so there is no controller to train.")
             rows = model.dataset(list(usable_episodes(run, data).values()))
-            system = LatentSystem(model, rows, experiment, lesson.refining)
+            kind = DoubtedSystem if is_logged_wake(experiment, model.spec) else LatentSystem
+            system = kind(model, rows, experiment, lesson.refining)
             start = Controller.load(run.folder / previous.file) if previous else None
             lesson = replace(lesson, seed=seed_of(experiment.seed, len(data.episodes), "train"))
             with run.task("Training the agent", lesson.steps(agent.training)) as tick:
