@@ -1,4 +1,4 @@
-"""The solver's speed: `fast` against `paper` settings, the bridge's cost, and the latent environment.
+"""The solver's speed: `fast` against `paper` settings, the bridge, a whole run and the latent environment.
 
 python benchmarks/solver.py [RUN]     RUN is a finished run folder, for the latent environment
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from timing import seconds, seconds_per_simulated_second
+from timing import command, seconds, seconds_per_simulated_second
 
 import foamrl
 from foamrl.data.excitation import excitation
@@ -70,4 +70,7 @@ if __name__ == "__main__":
     coupled, stock = coupling()
     print(f"coupled {coupled:.2f} s, stock {stock:.2f} s; coupling adds {coupled / stock - 1:.1%}")
     if len(sys.argv) > 1:
+        with tempfile.TemporaryDirectory() as scratch:
+            wall, memory = command("run", "cylinder", "--out", scratch)
+        print(f"a whole run: {wall:.0f} s, as long as {wall / paper:.1f} s of paper flow; {memory:.1f} GB")
         latent(sys.argv[1])

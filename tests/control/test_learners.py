@@ -10,6 +10,7 @@ import foamrl
 from foamrl.config import Hardware
 from foamrl.config.learning import Observer
 from foamrl.control.controller import Controller
+from foamrl.control.doubt import DoubtedSystem
 from foamrl.control.gradient import Imagination
 from foamrl.control.latent_env import LatentVecEnv
 from foamrl.control.latent_system import LatentSystem
@@ -146,3 +147,23 @@ def test_the_batch_has_any_size_and_refuses_bad_actions(finished_run):
 def test_the_controller_refuses_bad_readings(finished_run, observation):
     with pytest.raises(foamrl.InputError, match="12 finite readings"):
         foamrl.load_controller(finished_run).act(observation)
+
+
+def test_doubt_misplaces_the_actuator_but_not_the_controllers_memory(fitted):
+    system = DoubtedSystem(*fitted, foamrl.load_experiment("cylinder"), refining=False)
+    start = system.reset(200, torch.Generator().manual_seed(0))
+    outside = system.outside(start, 2)
+    assert all(torch.equal(*error) for error in outside[3:])
+    resting = start.loop._replace(commands=0 * start.loop.commands)
+    after = system.step(resting, torch.full_like(resting.ramp[..., :1], 0.5), [part[0] for part in outside])
+    moved = after.ramp[..., -1] / 0.5
+    assert 0.4 <= moved.min() < 0.6 and 1.4 < moved.max() <= 1.6
+    assert (after.commands[..., -1, 0] == 0.5).all()
+
+
+@pytest.mark.parametrize("refining", [False, True])
+def test_a_controller_trained_in_doubt_stills_the_true_oscillator(fitted, oscillator, refining):
+    experiment = foamrl.load_experiment("cylinder", {"agent.gradient.steps": 40})
+    system = DoubtedSystem(*fitted, experiment, refining)
+    controller = train_controller(system, experiment.agent, None, Lesson(refining=refining))
+    assert oscillator(50, 100, controller).quantity("cl")[-30:].std() < 0.07
