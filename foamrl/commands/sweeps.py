@@ -95,6 +95,7 @@ def run_trade_off(runs: dict[Path, Experiment], progress: Progress | None = None
             # Each run gets a folder that stands alone, and finds its episodes made.
             with open_run(place, progress) as own, set_up(own, experiment) as alone:
                 _copy_missing(work.folder, own.folder, _files_of(record, results))
+                own.take_times_of(work)
                 found[place.name] = validate_and_adopt(alone, record)
     with atomic(figure := shared.with_name("trade-off.png")) as draft:
         trade_off({name: each for name, each in found.items() if each["validated"]}).savefig(draft, dpi=DPI)

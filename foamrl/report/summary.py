@@ -7,6 +7,8 @@ from typing import Any
 Results = dict[str, Any]
 
 BETTER, NO_GAIN, WORSE, NOT_VALIDATED = "better", "no gain", "worse", "not validated"
+# A difference below this share of a figure is within what solver settings change.
+NEGLIGIBLE = 1e-3
 REPORT = "report.html"
 FIGURES = "report-figures"
 EXPLANATION, MATRICES = "explain.json", "explain.mat"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from foamrl.report.summary import BETTER, NO_GAIN, WORSE, Results, conditions_of, is_flow
+from foamrl.report.summary import BETTER, NEGLIGIBLE, NO_GAIN, WORSE, Results, conditions_of, is_flow
 
 HEADLINES = {
     BETTER: "Verdict: better than no control.",
@@ -90,7 +90,7 @@ def _caveats(results: Results) -> Iterator[str]:
     if rivals := results.get("rivals"):
         measure = results["judged_by"]
         best = max(rivals, key=lambda rival: rival[measure])
-        ahead = best[measure] > controlled[measure]
+        ahead = best[measure] - controlled[measure] > NEGLIGIBLE * abs(controlled[measure])
         yield (
             f"Controller {best['number']} of this run {'is better' if ahead else 'does no better'} on this "
             f"objective: a {MEASURES[measure]} of {best[measure]:.5g}, against {controlled[measure]:.5g}."

@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from foamrl.report.summary import BETTER, NO_GAIN, WORSE
+from foamrl.report.summary import BETTER, NEGLIGIBLE, NO_GAIN, WORSE
 from foamrl.runs.statistics import BATCHES, gains
 
 Side = dict[str, Any]
 """The pooled figures of a validation's episodes, with or without control."""
 CONFIDENCE = 0.95
-# A difference below this share of the uncontrolled figure is within what solver settings change.
-NEGLIGIBLE = 1e-3
 # The share of the gain by which a settled reward may still drift over the window.
 DRIFT = 0.05
 

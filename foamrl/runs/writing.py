@@ -53,6 +53,11 @@ class OpenRun(RunFolder):
             seconds = self.ledger.seconds
             self._update(seconds=seconds | {stage: seconds.get(stage, 0) + time.perf_counter() - began})
 
+    def take_times_of(self, source: RunFolder) -> None:
+        """For a folder whose work was done in another."""
+        ours, theirs = self.ledger.seconds, source.ledger.seconds
+        self._update(seconds=ours | {stage: max(time, ours.get(stage, 0)) for stage, time in theirs.items()})
+
     @contextmanager
     def task(self, description: str, total: int | None) -> Iterator[Callable[..., None]]:
         """A progress bar. What is yielded moves it one step on, or to the step that it is given."""

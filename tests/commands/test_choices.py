@@ -67,6 +67,7 @@ def test_objectives_share_one_dataset_and_a_costly_action_is_used_less(tmp_path)
     assert sweeps.is_trade_off(runs) and sweeps.run_trade_off(runs).exists()
     costly, free = (json.loads((folder / "results.json").read_text()) for folder in runs)
     assert [e["file"] for e in costly["training"]] == [e["file"] for e in free["training"]]
+    assert costly["stage_seconds"]["train"] == free["stage_seconds"]["train"] > 0
     assert sum("trial" in episode["file"] for episode in free["training"]) == 2
     sizes = [
         abs(foamrl.load_episode(f / r["controlled"]["files"][0]).actions).mean()
