@@ -58,32 +58,19 @@ def explain():
     lift = np.diff(episode(Playback(pulse), 7, "steady").quantity("cl"))[spec.steps_in(4) :]
     weights = np.linalg.lstsq(np.c_[lift[1:-1], lift[:-2]], lift[2:])[0]
     rate = np.log(np.roots([1, *-weights])[0]) / spec.control_interval
-
-    def grows(delay):
-        """From the steady flow: by a fifth, between the second six periods and the fifth."""
-        lift = np.diff(episode(foamrl.load_controller(run), 30, "steady", delay).quantity("cl"))
-        return lift[-spec.steps_in(6) :].std() > 1.2 * lift[spec.steps_in(6) : spec.steps_in(12)].std()
-
-    def fails(delay):
-        """From shedding: after 40 periods a tenth of the gain is missing, or of the lift's swing left."""
-        end = episode(foamrl.load_controller(run), 40, 2, delay).quantities[-spec.steps_in(3) :]
-        return drag - end[:, 0].mean() < 0.9 * (drag - spec.base.steady[0]) or end[:, 1].std() > 0.1 * swing
-
-    def least_delay(is_too_much):
-        low, high = 0, 1
-        for _ in range(5):
-            middle = (low + high) / 2
-            low, high = (low, middle) if is_too_much(middle) else (middle, high)
-        return (low + high) / 2
-
-    spec = live.spec
-    drag, swing = np.mean(spec.base.shedding, 0)[0], np.std(spec.base.shedding, 0)[1]
+    # The loop has failed if, after 40 periods, a tenth of the gain is missing or of the swing is left.
+    base, low, high = live.spec.base, 0, 1
+    drag, swing = np.mean(base.shedding, 0)[0], np.std(base.shedding, 0)[1]
+    for _ in range(5):
+        middle = (low + high) / 2
+        cd, cl = episode(foamrl.load_controller(run), 40, 2, middle).quantities[-spec.steps_in(3) :, :2].T
+        failed = drag - cd.mean() < 0.9 * (drag - base.steady[0]) or cl.std() > 0.1 * swing
+        low, high = (low, middle) if failed else (middle, high)
     ours = found["open_loop"]
     print(
         f"explain, in {wall:.0f} s: growth rate {ours['growth_rate']:.4g}, live {rate.real:.4g}; "
         f"frequency {ours['frequency']:.4g}, live {abs(rate.imag) / 2 / np.pi:.4g}; "
-        f"delay margin {found['delay_margin'] / spec.control_interval:.2f} steps; the live loop fails "
-        f"at {least_delay(fails):.2f}, and a faint oscillation grows from {least_delay(grows):.2f}"
+        f"delay margin {found['delay_margin'] / spec.control_interval:.2f} steps, live {(low + high) / 2:.2f}"
     )
 
 
