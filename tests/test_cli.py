@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -83,3 +84,8 @@ def test_a_log_whose_drag_is_negative_is_refused(cli, tmp_path):
     )
     done = cli("import", "log.toml")
     assert done.returncode == 1 and "negative" in done.stderr
+
+
+def test_nothing_is_said_of_a_missing_terminal(cli):
+    done = cli("doctor", env={name: value for name, value in os.environ.items() if name != "TERM"})
+    assert "OpenFOAM" in done.stdout and not done.stderr

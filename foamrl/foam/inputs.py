@@ -98,10 +98,8 @@ class Inputs:
                 shutil.copyfile(source, target)
                 target.chmod(source.stat().st_mode & 0o777 | 0o600)
             if changes := self._redirected.get(source):
-                content, up = (
-                    bytearray(content_of(source)),
-                    os.path.relpath(self._case, self._case_of(source)),
-                )
+                content = bytearray(content_of(source))
+                up = os.path.relpath(self._case, self._case_of(source))
                 for (first, last), path in sorted(changes.items(), reverse=True):
                     content[first:last] = b'"%s"' % os.fsencode(Path("<case>", up, path))
                 target.write_bytes(gzip.compress(content, 1) if target.suffix == ".gz" else content)

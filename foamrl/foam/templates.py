@@ -4,12 +4,15 @@ import shutil
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-
-from PyFoam.Basics.TemplateFile import TemplateFile
+from unittest.mock import patch
 
 from foamrl.config import CASES, BuiltinFlow
 from foamrl.errors import InputError
 from foamrl.foam.installation import OpenFoam
+
+# PyFoam asks `tput` for twenty colours, which prints twenty errors where there is no terminal.
+with patch("os.popen", side_effect=OSError):
+    from PyFoam.Basics.TemplateFile import TemplateFile
 
 
 @cache
