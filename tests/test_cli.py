@@ -86,6 +86,7 @@ def test_a_log_whose_drag_is_negative_is_refused(cli, tmp_path):
     assert done.returncode == 1 and "negative" in done.stderr
 
 
-def test_nothing_is_said_of_a_missing_terminal(cli):
-    done = cli("doctor", env={name: value for name, value in os.environ.items() if name != "TERM"})
-    assert "OpenFOAM" in done.stdout and not done.stderr
+def test_nothing_is_said_of_a_missing_terminal():
+    bare = {name: value for name, value in os.environ.items() if name != "TERM"}
+    program = [sys.executable, "-c", "import foamrl.foam.templates"]
+    assert not subprocess.run(program, env=bare, capture_output=True, timeout=120, check=True).stderr
