@@ -24,10 +24,11 @@ RUN pip install --constraint /opt/foamrl/source/constraints.txt --no-deps --inde
     && pip install --constraint /opt/foamrl/source/constraints.txt torch
 
 COPY . /opt/foamrl/source/
+# `chmod -R` would copy all of torch into this layer.
 RUN pip install --constraint /opt/foamrl/source/constraints.txt /opt/foamrl/source \
     && FOAMRL_CACHE=/tmp/cache foamrl doctor --install \
     && rm -rf /tmp/cache \
-    && chmod -R a+rX /opt/foamrl \
+    && find /opt/foamrl ! -type l \( ! -perm -o+r -o -perm -u+x ! -perm -o+x \) -exec chmod a+rX {} + \
     && install -m 755 /opt/foamrl/source/docker/entrypoint /usr/local/bin/ \
     && install -d -o foamrl -g foamrl /work
 
