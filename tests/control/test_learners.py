@@ -153,7 +153,7 @@ def test_doubt_misplaces_the_actuator_but_not_the_controllers_memory(fitted):
     system = DoubtedSystem(*fitted, foamrl.load_experiment("cylinder"), refining=False)
     start = system.reset(200, torch.Generator().manual_seed(0))
     outside = system.outside(start, 2)
-    assert all(torch.equal(*error) for error in outside[3:])
+    assert all(torch.equal(*error) for error in outside[3:5])
     resting = start.loop._replace(commands=0 * start.loop.commands)
     after = system.step(resting, torch.full_like(resting.ramp[..., :1], 0.5), [part[0] for part in outside])
     moved = after.ramp[..., -1] / 0.5
@@ -167,3 +167,10 @@ def test_a_controller_trained_in_doubt_stills_the_true_oscillator(fitted, oscill
     system = DoubtedSystem(*fitted, experiment, refining)
     controller = train_controller(system, experiment.agent, None, Lesson(refining=refining))
     assert oscillator(50, 100, controller).quantity("cl")[-30:].std() < 0.07
+
+
+@pytest.mark.parametrize(("refining", "stirred"), [(False, True), (True, False)])
+def test_only_a_first_controllers_flow_is_kept_moving(fitted, refining, stirred):
+    system = DoubtedSystem(*fitted, foamrl.load_experiment("cylinder"), refining)
+    stirs = system.outside(system.reset(50, torch.Generator().manual_seed(0)), 20)[-1]
+    assert (stirs.norm(dim=-1).mean() > 0.03 * system.usual_motion) == stirred
