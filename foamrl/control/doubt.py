@@ -21,7 +21,7 @@ GAIN, TIMING = 0.2, 0.4
 # More sensors average it away.
 NOISE, MOST_NOISE = 0.09, 0.3
 # The RMS share of a recorded motion that stirs the flow, and the lift's cost over that of motion.
-STIR, SWING = 0.15, 2.0
+STIR, SWING = 0.12, 2.0
 
 
 class DoubtedSystem(LatentSystem):

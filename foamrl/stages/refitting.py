@@ -12,7 +12,7 @@ from foamrl.runs.writing import OpenRun
 from foamrl.stages.fit import assessed, fit
 from foamrl.stages.progress import refines
 from foamrl.stages.simulator import Simulator
-from foamrl.stages.train import is_logged_wake
+from foamrl.stages.train import ALONE, is_logged_wake
 from foamrl.surrogate.blocks import BLOCKS
 from foamrl.surrogate.training import Lesson
 
@@ -62,8 +62,8 @@ def offline_lesson(run: OpenRun, data: Data, experiment: Experiment) -> tuple[Fe
     """The controller that training without rounds goes on from, and how it trains."""
     previous = _predecessor(run, data, experiment)
     if is_logged_wake(experiment, run.load(data.episodes[:1])[0].spec):
-        # Longer training would exploit the first surrogate. Later controllers do better without its start.
-        return None, RENEWED if previous else Lesson()
+        # The first controller is timid, and its successors do better without that start.
+        return None, RENEWED if previous else ALONE
     return previous, LASTING if previous else Lesson()
 
 
