@@ -1,10 +1,12 @@
 import ctypes
+import json
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
 import torch
+from safetensors import safe_open
 
 import foamrl
 from foamrl.commands.exports import export
@@ -108,11 +110,12 @@ def test_a_rig_goes_from_a_proposal_through_logs_to_a_better_informed_controller
     assert (time[-1], omega[0]) == (20, 0) and 0.9 < abs(np.diff(omega)).max() / (5 * 6 * 0.04) < 1 + 1e-6
     assert 2 < abs(np.fft.rfft(omega))[20:].argmax() / 20 + 1 < 4.5
 
-    run, starts = RunFolder(finished_run), []
+    run, files = RunFolder(finished_run), []
     for number, file in enumerate((run.ledger.data.episodes[0], run.results()["controlled"]["files"][0])):
         list(export(finished_run / file, csv=tmp_path / f"log{number}.csv"))
         results = foamrl.run(tmp_path / "rig.toml", tmp_path / "run", quick=True)
-        starts.append(results["controller"]["file"])
+        files.append(results["controller"]["file"])
     (read,), (episode,) = RunFolder(tmp_path / "run").load([results["training"][1]["file"]]), run.load([file])
     assert read.sensors == pytest.approx(episode.sensors) and read.actions == pytest.approx(episode.actions)
-    assert starts[0].encode() in (tmp_path / "run" / starts[1]).read_bytes()
+    headers = [json.loads(safe_open(tmp_path / "run" / file, "np").metadata()["foamrl"]) for file in files]
+    assert [header["origin"]["lesson"]["refining"] for header in headers] == [False, True]
