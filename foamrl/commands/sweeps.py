@@ -107,7 +107,7 @@ def _files_of(record: ControllerRecord, results: Results) -> list[str]:
     validated = [
         file for side in ("uncontrolled", "controlled") for file in results.get(side, {}).get("files", ())
     ]
-    return [record.policy.file, record.surrogate.file, *record.data.episodes, *record.data.checks, *validated]
+    return [record.policy.file, record.surrogate.file, *record.data.spent, *validated]
 
 
 def _copy_missing(source: Path, target: Path, files: list[str]) -> None:

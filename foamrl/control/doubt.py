@@ -25,7 +25,7 @@ STIR, SWING = 0.12, 2.0
 
 
 class DoubtedSystem(LatentSystem):
-    """The actuators are off. Unless it is `refining`, the sensors are noisy too, and the flow never rests.
+    """The actuators err. Unless it is `refining`, the sensors are noisy too, and the flow never rests.
 
     Logs of excitation promise a rest that the real wake does not come to. A first controller has to keep
     the lift small while the wake goes on moving.
@@ -33,8 +33,8 @@ class DoubtedSystem(LatentSystem):
 
     def __init__(self, surrogate: Surrogate, data: Dataset, experiment: Experiment, refining: bool) -> None:
         super().__init__(surrogate, data, experiment, refining)
-        self._is_first, (now, following) = not refining, data.windows(2).T
-        self._stirs = STIR * self._is_first * (self._latents[following] - self._latents[now])
+        self._is_first = not refining
+        self._stirs = STIR * self._is_first * self._motions
         if self._is_first:
             noise = min(NOISE * math.sqrt(len(self._observer.probes or self.spec.sensors)), MOST_NOISE)
             self._observer = self._observer.model_copy(update={"noise": max(self._observer.noise, noise)})

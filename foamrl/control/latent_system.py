@@ -106,10 +106,15 @@ class LatentSystem:
         """The best third of the starts, the best first."""
 
     @property
+    def _motions(self) -> Tensor:
+        """[steps, latent]: the latent state's change in each recorded step."""
+        now, following = self._data.windows(2).T
+        return self._latents[following] - self._latents[now]
+
+    @property
     def usual_motion(self) -> float:
         """How far the latent state goes in a step of a lively flow."""
-        now, following = self._data.windows(2).T
-        return float((self._latents[following] - self._latents[now]).norm(dim=1).quantile(0.9))
+        return float(self._motions.norm(dim=1).quantile(0.9))
 
     def reset(self, count: int, random: torch.Generator) -> State:
         rows = draw(self.starts, (count,), random)

@@ -108,7 +108,7 @@ class RunFolder:
         given: bool = False,
     ) -> ControllerRecord:
         """The settings of earlier stages are taken from their records, whatever the experiment now says."""
-        files = (*data.episodes, *data.checks)
+        files = data.spent
         episodes = dict(zip(files, self.load(files), strict=True))
         return ControllerRecord(
             policy=policy,

@@ -68,6 +68,11 @@ class Data(BaseModel, frozen=True):
     def episodes(self) -> tuple[str, ...]:
         return (*self.excitation, *self.on_policy)
 
+    @property
+    def spent(self) -> tuple[str, ...]:
+        """Every episode that counts as flow used."""
+        return (*self.episodes, *self.checks)
+
 
 class SurrogateRecord(BaseModel, frozen=True):
     file: str

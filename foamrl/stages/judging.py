@@ -50,7 +50,7 @@ def judge_round(
         )
         return shaped[-judged_steps(episode) :].mean()
 
-    episodes, spent = run.load(files), sum(spent_times(run.load([*data.episodes, *data.checks])))
+    episodes, spent = run.load(files), sum(spent_times(run.load(data.spent)))
     first, scores = past_steps(experiment, episodes[0].spec), [score(e) for e in episodes if e.steps]
     # Episodes may end early. Those that can be started from are compared as far as all of them go.
     long = [episode for episode in episodes if episode.steps > first]

@@ -53,7 +53,7 @@ def go_on(simulator: Simulator, record: ControllerRecord, keep: Keep) -> Control
 
 def spent_on_each(simulator: Simulator, data: Data) -> float:
     """Of a range's values, since the budget is for each."""
-    return sum(spent_times(simulator.run.load([*data.episodes, *data.checks]))) / len(simulator.lives)
+    return sum(spent_times(simulator.run.load(data.spent))) / len(simulator.lives)
 
 
 Candidate = tuple[Feedback, SurrogateRecord]
