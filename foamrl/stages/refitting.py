@@ -12,7 +12,7 @@ from foamrl.runs.writing import OpenRun
 from foamrl.stages.fit import assessed, fit
 from foamrl.stages.progress import refines
 from foamrl.stages.simulator import Simulator
-from foamrl.stages.train import ALONE, is_logged_wake
+from foamrl.stages.train import ALONE, forerunners, is_logged_wake
 from foamrl.surrogate.blocks import BLOCKS
 from foamrl.surrogate.training import Lesson
 
@@ -60,26 +60,18 @@ def policy_lesson(simulator: Simulator, data: Data) -> tuple[bool, Lesson]:
 
 def offline_lesson(run: OpenRun, data: Data, experiment: Experiment) -> tuple[Feedback | None, Lesson]:
     """The controller that training without rounds goes on from, and how it trains."""
-    previous = _predecessor(run, data, experiment)
     if is_logged_wake(experiment, run.load(data.episodes[:1])[0].spec):
         # The first controller is timid, and its successors do better without that start.
-        return None, RENEWED if previous else ALONE
-    return previous, LASTING if previous else Lesson()
-
-
-def _predecessor(run: OpenRun, data: Data, experiment: Experiment) -> Feedback | None:
-    """The latest with these settings from only some of these logs. The rest may be of its own trials."""
-    if not (
-        isinstance(experiment.system, Recordings)
-        and learns_observer(experiment.surrogate.observer, experiment.agent)
+        return None, ALONE
+    if isinstance(experiment.system, Recordings) and learns_observer(
+        experiment.surrogate.observer, experiment.agent
     ):
-        return None
-    settings = settings_of(experiment, "surrogate", "agent", "objective", "hardware", "seed")
-    for record in map(run.controller, reversed(run.numbers)):
-        alike = all(record.experiment[name] == section for name, section in settings.items())
-        if alike and isinstance(record.policy, Feedback) and set(record.data.episodes) < set(data.episodes):
-            return record.policy
-    return None
+        settings = settings_of(experiment, "surrogate", "agent", "objective", "hardware", "seed")
+        for record in forerunners(run, data):
+            if all(record.experiment[name] == section for name, section in settings.items()):
+                assert isinstance(record.policy, Feedback)
+                return record.policy, LASTING
+    return None, Lesson()
 
 
 def keeps_cae(simulator: Simulator) -> bool:

@@ -12,7 +12,7 @@ from foamrl.control.latent_system import LatentSystem
 from foamrl.control.learners import train_controller
 from foamrl.errors import InputError
 from foamrl.runs.policies import Feedback
-from foamrl.runs.records import Data, settings_of
+from foamrl.runs.records import ControllerRecord, Data, settings_of
 from foamrl.runs.statistics import judged_steps
 from foamrl.runs.writing import OpenRun
 from foamrl.stages.collection import safe_reach
@@ -34,6 +34,15 @@ CODE = (*FIT_CODE, "control/*.py", "stages/train.py", "systems/objective.py", "s
 
 def is_logged_wake(experiment: Experiment, spec: Spec) -> bool:
     return isinstance(experiment.system, Recordings) and spec.base is not None
+
+
+def forerunners(run: OpenRun, data: Data) -> list[ControllerRecord]:
+    """The controllers from only some of these data, latest first. The rest may be of their trials."""
+    return [
+        record
+        for record in map(run.controller, reversed(run.numbers))
+        if isinstance(record.policy, Feedback) and set(record.data.episodes) < set(data.episodes)
+    ]
 
 
 def _reach(run: OpenRun, data: Data) -> tuple[float, ...]:
@@ -59,6 +68,8 @@ def train(
 ) -> Feedback:
     """A controller trained in the surrogate of that file, on rollouts that start from the data's states."""
     agent, reach = experiment.agent, _reach(run, data)
+    if doubted := is_logged_wake(experiment, run.load(data.episodes[:1])[0].spec):
+        lesson = replace(lesson, refining=bool(forerunners(run, data)))
     origin = {
         "settings": settings_of(experiment, "agent", "objective", "hardware", "seed"),
         "data": data.model_dump(include={"excitation", "on_policy"}),
@@ -78,8 +89,7 @@ def train(
             if not model.spec.actions:
                 raise InputError("The system has no actuator, so there is no controller to train.")
             rows = model.dataset(list(usable_episodes(run, data).values()))
-            kind = DoubtedSystem if is_logged_wake(experiment, model.spec) else LatentSystem
-            system = kind(model, rows, experiment, lesson.refining)
+            system = (DoubtedSystem if doubted else LatentSystem)(model, rows, experiment, lesson.refining)
             start = Controller.load(run.folder / previous.file) if previous else None
             lesson = replace(lesson, seed=seed_of(experiment.seed, len(data.episodes), "train"))
             with run.task("Training the agent", lesson.steps(agent.training)) as tick:

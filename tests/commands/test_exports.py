@@ -13,6 +13,7 @@ from foamrl.commands.exports import export
 from foamrl.config import learning
 from foamrl.control.c_export import c_source
 from foamrl.control.controller import Controller, ControllerLayout
+from foamrl.data.histories import write_histories
 from foamrl.foam import text_output
 from foamrl.foam.installation import openfoam
 from foamrl.runs.folder import RunFolder
@@ -99,6 +100,10 @@ def test_the_exported_case_repeats_the_validation_alone(finished_run, tmp_path, 
         list(export(finished_run, case=case))
 
 
+def origin(controller):
+    return json.loads(safe_open(controller, "np").metadata()["foamrl"])["origin"]
+
+
 def test_a_rig_goes_from_a_proposal_through_logs_to_a_better_informed_controller(finished_run, tmp_path, cli):
     (tmp_path / "rig.toml").write_text(
         'base = "cylinder"\nhardware.rate_limit = 6\n[system]\nsources = "log*.csv"\n'
@@ -117,5 +122,18 @@ def test_a_rig_goes_from_a_proposal_through_logs_to_a_better_informed_controller
         files.append(results["controller"]["file"])
     (read,), (episode,) = RunFolder(tmp_path / "run").load([results["training"][1]["file"]]), run.load([file])
     assert read.sensors == pytest.approx(episode.sensors) and read.actions == pytest.approx(episode.actions)
-    headers = [json.loads(safe_open(tmp_path / "run" / file, "np").metadata()["foamrl"]) for file in files]
-    assert [header["origin"]["lesson"]["refining"] for header in headers] == [False, True]
+    assert cli("train", "run", "--set", "seed=1").returncode == 0
+    files.append(RunFolder(tmp_path / "run").controller().policy.file)
+    assert [origin(tmp_path / "run" / file)["lesson"]["refining"] for file in files] == [False, True, True]
+
+
+def test_a_controller_from_more_logs_of_what_is_no_wake_goes_on_from_the_last(oscillator, tmp_path):
+    (tmp_path / "rig.toml").write_text(
+        'objective.linear.energy = 1\n[system]\nsources = "log*.csv"\ncontrol_interval = 0.1\n'
+        'actions.force = [-1, 1]\nquantities.energy = "cd"\nsensors = ["s*"]'
+    )
+    files = []
+    for number in range(2):
+        write_histories(oscillator(number), tmp_path / f"log{number}.csv")
+        files.append(foamrl.run(tmp_path / "rig.toml", tmp_path / "run", quick=True)["controller"]["file"])
+    assert [origin(tmp_path / "run" / file)["start"] for file in files] == [None, files[0]]

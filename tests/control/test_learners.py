@@ -174,3 +174,18 @@ def test_only_a_first_controllers_flow_is_kept_moving(fitted, refining, stirred)
     system = DoubtedSystem(*fitted, foamrl.load_experiment("cylinder"), refining)
     stirs = system.outside(system.reset(50, torch.Generator().manual_seed(0)), 20)[-1]
     assert (stirs.norm(dim=-1).mean() > 0.03 * system.usual_motion) == stirred
+
+
+def test_only_a_first_controller_pays_for_the_lifts_swing(fitted):
+    experiment = foamrl.load_experiment("cylinder", {"agent.unsteadiness": 0.5})
+    first, later = (DoubtedSystem(*fitted, experiment, refining) for refining in (False, True))
+    loop = first.reset(1, torch.Generator().manual_seed(0)).loop
+    recent = torch.tensor([[1.0, 0.0], [1.0, 0.0], [1.0, 0.6]])[:, None, None].expand(
+        -1, *loop.ramp.shape[:2], -1
+    )
+
+    def extra(shaped):
+        moment = recent, loop.latent, loop.latent, loop.ramp, shaped
+        return (later.reward(*moment) - first.reward(*moment)).numpy()
+
+    assert extra(shaped=True) == pytest.approx(0.4, abs=1e-5) and not extra(shaped=False).any()
