@@ -95,5 +95,6 @@ def mirrored(episode: Episode, mirror: Mirror) -> Episode:
         fields=fields,
         sensors=mirror.sensors(episode.sensors),
         actions=mirror.actions(episode.actions),
+        held=None if episode.held is None else mirror.actions(episode.held),
         quantities=mirror.quantities(episode.quantities),
     )

@@ -84,6 +84,8 @@ def test_a_mirrored_episode_is_what_the_solver_gives_for_the_mirrored_actions(sq
     assert np.linalg.norm(image.fields[-1] - solved.fields[-1]) < 0.05 * np.linalg.norm(
         solved.fields[-1] - solved.fields[0]
     )
+    # A part begins with an action in force.
+    assert mirrored(solved.part(2), mirror).known == pytest.approx(actions[1:])
 
     observer = square.surrogate.observer
     layout = ControllerLayout(
