@@ -109,8 +109,16 @@ class Surrogate(nn.Module):
 
     def chunked(self, network: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
         """Apply what reads or makes snapshots to a long batch, in bounded memory."""
-        chunks = zip(*(values.split(self._chunk) for values in inputs), strict=True)
-        return torch.cat([network(*parts) for parts in chunks])
+        count, size = len(inputs[0]), self._chunk
+        first = network(*(values[:size] for values in inputs))
+        if count <= size:
+            return first
+        # Small results that are kept one by one would pin the heap under each chunk's freed snapshots.
+        results = first.new_empty(count, *first.shape[1:])
+        results[:size] = first
+        for start in range(size, count, size):
+            results[start : start + size] = network(*(values[start : start + size] for values in inputs))
+        return results
 
     def features(self, data: Dataset) -> Tensor:
         """[rows, features]: the first stage's code of every snapshot."""
