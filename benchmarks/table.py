@@ -49,7 +49,7 @@ def commands(work, sets):
         "export --onnx": ["export", run, "--onnx", work / "controller.onnx"],
         "export --c": ["export", run, "--c", work / "controller.c"],
         "export --case": ["export", run, "--case", work / "loop"],
-        "export --csv": ["export", run, "--csv", work / "episode.table"],
+        "export --csv": ["export", run, "--csv", work / "episode.csv"],
         "export --paraview": ["export", run, "--paraview", work / "series"],
         "compare": ["compare", run, "--out", work / "figure.png"],
         "status": ["status", run],
@@ -67,11 +67,11 @@ def commands(work, sets):
         header = ",".join(["time", *(f"p{k}" for k in range(episode.sensors.shape[1])), "omega", "cd"])
         np.savetxt(work / f"log{index}.csv", table, delimiter=",", header=header, comments="")
     (work / "logs.toml").write_text(
-        'objective.linear.cd = 1\n[system]\nsources = "*.csv"\ncontrol_interval = 0.04\n'
+        'objective.linear.cd = 1\n[system]\nsources = "log*.csv"\ncontrol_interval = 0.04\n'
         'actions.omega = [-1, 1]\nquantities.cd = "cd"'
     )
     times["excite"] = command(
-        "excite", work / "logs.toml", "--set", "system.period=0.34", "--out", work / "a.table"
+        "excite", work / "logs.toml", "--set", "system.period=0.34", "--out", work / "actions.csv"
     )[0]
     return times | {"import": command("import", work / "logs.toml", "--out", work / "imported")[0]}
 
