@@ -150,8 +150,11 @@ def set_up(
     else:
         executor = LocalExecutor(run.folder, experiment, *owns, *lives)
     config, excitation = experiment.rounds, experiment.collect.episodes * experiment.collect.duration
+    # With one round, the search only learns that the flow sheds, which is enough to guide the learner.
+    token = experiment.system.interval * (experiment.agent.unsteadiness == "auto")
+    spare = config.budget - excitation if config.limit > 1 else token
     with closing(executor):
         with run.timed("set-up"), run.task("Setting up", None):
             simulator = Simulator(run, experiment, owns, lives, executor, 0)
-            simulator = simulator.measured((config.budget - excitation) * (learning and config.limit > 1))
+            simulator = simulator.measured(spare * learning)
         yield simulator

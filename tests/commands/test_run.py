@@ -163,6 +163,8 @@ def test_one_round_is_offline_and_the_field_reward_trains(run_copy):
     results = foamrl.run(run_copy, overrides=overrides)
     assert (results["real_time"], results["rounds"]) == (pytest.approx(2 * 2.12), [])
     assert "estimator_cd" in results["surrogate_errors"]
+    base = foamrl.load_episode(run_copy / results["training"][0]["file"]).spec.base
+    assert base.shedding and not base.steady
 
 
 def test_a_larger_budget_goes_on_from_where_the_run_stopped(run_copy):
