@@ -1,4 +1,4 @@
-"""Every command and public function, on a small input and on larger ones. It takes 15 minutes.
+"""Every command and public function, on a small input and on larger ones. It takes 20 minutes.
 
 python benchmarks/table.py
 
