@@ -88,8 +88,8 @@ def test_a_model_free_agent_starts_again_after_a_blow_up(fragile, tmp_path):
 @pytest.mark.parametrize("executor", ["local", pytest.param("slurm", marks=slurm)])
 def test_an_episode_is_repeated_with_a_shorter_time_step(coarse, tmp_path, executor):
     settings = {"system.action_limit": 62, "executor": executor, "collect": {"episodes": 1, "duration": 0.8}}
-    # With one round the actuator's authority is not measured, so the excitation takes its whole range.
-    settings |= {"rounds.limit": 1, "collect.offset": 0.3}
+    # With one unguided round the flow is not examined, so the usual excitation takes the whole range.
+    settings |= {"rounds.limit": 1, "agent.unsteadiness": 0, "collect.offset": 0.3}
     data = learning.collect(foamrl.load_experiment(coarse, settings), tmp_path)
     (episode,) = RunFolder(tmp_path).load(data.episodes)
     assert episode.steps == 20 < episode.spent_steps and episode.substeps > 1
